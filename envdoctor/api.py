@@ -1,0 +1,63 @@
+"""The pipeline, wired."""
+
+from __future__ import annotations
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Iterable
+
+if TYPE_CHECKING:
+    from envdoctor.report import Report
+
+DEFAULT_TIMEOUT = 10.0
+LONGEST_TIMEOUT = 3600.0
+
+
+class UsageError(ValueError):
+    """An argument is wrong."""
+
+
+def check(
+    python: str | os.PathLike[str] | None = None,
+    *,
+    require_gpu: bool = False,
+    ignore: Iterable[str] = (),
+    timeout: float = DEFAULT_TIMEOUT,
+) -> Report:
+    """Diagnose an environment, without importing torch or changing anything.
+
+    python: the interpreter to examine, or its environment's folder; by default this one.
+    require_gpu: make it an error if no GPU can be used.
+    ignore: ids of findings to leave out.
+    timeout: the seconds that the driver, the interpreter and the compilers get to answer.
+
+    A broken environment gives findings, never an exception. An unknown id in `ignore` or an
+    impossible `timeout` raises ValueError.
+    """
+    from envdoctor.probes.collect import collect
+
+    if not 0 < timeout <= LONGEST_TIMEOUT:
+        raise UsageError(f"the timeout must be above 0 and at most {LONGEST_TIMEOUT:g} seconds")
+    ignored = known_ids([ignore] if isinstance(ignore, str) else ignore)
+    target = None if python is None else os.fspath(python)
+    snapshot = collect(target, timeout, meanwhile=lambda: import_module("envdoctor.diagnose"))
+
+    from envdoctor.diagnose import diagnose
+    from envdoctor.knowledge import matrix
+    from envdoctor.report import Report
+
+    return Report(*diagnose(snapshot._replace(require_gpu=require_gpu), matrix.load(), ignored))
+
+
+def known_ids(ids: Iterable[str]) -> frozenset[str]:
+    wanted = frozenset(ids)
+    for id in sorted(wanted):
+        from envdoctor.rules import BY_ID
+
+        if id not in BY_ID:
+            from difflib import get_close_matches
+
+            close = get_close_matches(id, BY_ID, n=1)
+            hint = f"did you mean {close[0]}?" if close else "`envdoctor rules` lists them"
+            raise UsageError(f"there is no finding {id!r}; {hint}")
+    return wanted

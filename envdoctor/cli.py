@@ -1,0 +1,146 @@
+"""The command line."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import sys
+from typing import TYPE_CHECKING, Callable, Iterable, Sequence
+
+from envdoctor import __version__, api
+
+if TYPE_CHECKING:
+    from envdoctor.render.text import Line
+
+_EXIT_CODES = "exit status: 0 no error found, 1 an error found, 2 wrong usage or unreadable input"
+
+
+def _parser() -> argparse.ArgumentParser:
+    output = argparse.ArgumentParser(add_help=False)
+    add = output.add_argument
+    add("--format", choices=("text", "json", "markdown"), default="text", help="default: text")
+    add("--json", dest="format", action="store_const", const="json", help="--format json")
+    add("-o", "--output", metavar="FILE", help="write to FILE")
+
+    parser = argparse.ArgumentParser(
+        prog="envdoctor",
+        description="Find out why PyTorch and CUDA misbehave, and how to repair them.",
+        epilog="Without a command it runs check; `envdoctor check -h` lists that one's options.",
+    )
+    parser.add_argument("--version", action="version", version=f"envdoctor {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND")
+
+    def command(
+        name: str, summary: str, run: Callable[[argparse.Namespace], int]
+    ) -> Callable[..., object]:
+        sub = commands.add_parser(
+            name,
+            parents=[output],
+            help=summary,
+            description=summary,
+            epilog=_EXIT_CODES,
+            allow_abbrev=False,
+        )
+        sub.set_defaults(run=run)
+        return sub.add_argument
+
+    option = command("check", "diagnose an environment", _check)
+    option("--python", metavar="PATH", help="the interpreter to examine, or its environment")
+    option("--require-gpu", action="store_true", help="make it an error if no GPU can be used")
+    option("--strict", action="store_true", help="exit with 1 on a warning too")
+    option("--ignore", metavar="ID", action="append", default=[], help="leave a finding out")
+    option("--no-redact", action="store_true", help="keep names and paths in JSON and Markdown")
+    option("-v", "--verbose", action="store_true", help="show every package and variable")
+    option(
+        "--timeout",
+        metavar="SECONDS",
+        type=float,
+        default=api.DEFAULT_TIMEOUT,
+        help="how long the driver, Python and the compilers may take (default: %(default)g)",
+    )
+    option = command("rules", "list the findings, or explain one", _rules)
+    option("id", metavar="ID", nargs="?")
+    return parser
+
+
+def _check(arguments: argparse.Namespace) -> int:
+    report = api.check(
+        arguments.python,
+        require_gpu=arguments.require_gpu,
+        ignore=[id for ids in arguments.ignore for id in ids.split(",")],
+        timeout=arguments.timeout,
+    )
+    if arguments.format == "text":
+        from envdoctor import redact
+        from envdoctor.render import text
+
+        shown = redact.for_terminal(report)
+        _show(lambda width: text.render(shown, width, arguments.verbose), arguments.output)
+    else:
+        convert = report.to_json if arguments.format == "json" else report.to_markdown
+        _write(convert(redact=not arguments.no_redact), arguments.output)
+    if report.snapshot.python.failed:
+        raise api.UsageError(report.snapshot.python.source)
+    failing = ("error", "warning") if arguments.strict else ("error",)
+    return int(any(finding.severity in failing for finding in report.findings))
+
+
+def _rules(arguments: argparse.Namespace) -> int:
+    from envdoctor.render import reference
+    from envdoctor.rules import BY_ID, RULES
+
+    rules = RULES if arguments.id is None else [BY_ID[id] for id in api.known_ids([arguments.id])]
+    if arguments.format != "text":
+        convert = reference.as_json if arguments.format == "json" else reference.as_markdown
+        _write(convert(rules), arguments.output)
+    elif arguments.id:
+        _show(lambda width: reference.page(rules[0], width), arguments.output)
+    else:
+        _show(lambda width: reference.listing(rules, width), arguments.output)
+    return 0
+
+
+def _show(layout: Callable[[int], Iterable[Line]], path: str | None) -> None:
+    from envdoctor.render import terminal
+
+    if path is None:
+        terminal.show(layout(terminal.width()))
+    else:
+        _write("".join(f"{line}\n" for line in layout(80)), path)
+
+
+def _write(text: str, path: str | None) -> None:
+    if path is None:
+        sys.stdout.write(text)
+        return
+    try:
+        with open(path, "w", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        sys.stdout.write(text)
+        raise api.UsageError(f"cannot write {path}: {error.strerror}") from error
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if not words or (words[0].startswith("-") and words[0] not in ("-h", "--help", "--version")):
+        words.insert(0, "check")
+    arguments = _parser().parse_args(words)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        try:
+            return int(arguments.run(arguments))
+        finally:
+            sys.stdout.flush()
+    except api.UsageError as error:
+        from envdoctor.redact import plain
+
+        print(f"envdoctor: {plain(str(error))}", file=sys.stderr)
+        return 2
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,77 @@
+"""From a Snapshot, however it was made, to its Diagnosis."""
+
+from __future__ import annotations
+
+from typing import Collection, Iterator
+
+from envdoctor import __version__
+from envdoctor.engine import Judgement, judge
+from envdoctor.knowledge.complete import complete
+from envdoctor.knowledge.matrix import Matrix
+from envdoctor.model.diagnosis import ERROR, WARNING, Diagnosis, Plan
+from envdoctor.model.snapshot import Snapshot
+from envdoctor.model.versions import backend
+
+_OTHER_GPUS = {"rocm": "AMD", "xpu": "Intel", "macos": "Apple"}
+
+
+def diagnose(snapshot: Snapshot, matrix: Matrix, ignore: Collection[str] = ()) -> Diagnosis:
+    snapshot = complete(snapshot, matrix)
+    judgement = judge(snapshot, matrix, ignore)
+    plan = Plan()
+    if judgement.loud:
+        from envdoctor.plan.planner import make_plan
+
+        plan = make_plan(snapshot, judgement, matrix, ignore)
+    return Diagnosis(
+        judgement.verdict,
+        _summary(snapshot, judgement),
+        judgement.findings,
+        plan,
+        tuple(_not_checked(snapshot, judgement, ignore)),
+        snapshot,
+        __version__,
+        matrix.date,
+    )
+
+
+def _backend(snapshot: Snapshot) -> str:
+    torch = snapshot.torch.get()
+    return backend(torch.variant.get() or "") if torch else ""
+
+
+def _summary(snapshot: Snapshot, judgement: Judgement) -> str:
+    if judgement.verdict == "unknown":
+        reason = next(skip.reason for skip in judgement.skipped if skip.rule.essential)
+        return f"Could not tell: {reason}"
+    if judgement.verdict == "healthy":
+        cpu_only = _backend(snapshot) in ("cpu", "cuda") and not snapshot.visible.get()
+        if cpu_only and not snapshot.within("jetson"):
+            return "Healthy, CPU only: no known problem, and no NVIDIA GPU in use."
+        return "Healthy: no known problem in this environment."
+    severities = [finding.severity for finding in judgement.findings]
+    counts = [(severities.count(severity), severity) for severity in (ERROR, WARNING)]
+    words = [f"{count} {severity}{'s' * (count > 1)}" for count, severity in counts if count]
+    return f"Problem in the {judgement.verdict}: {' and '.join(words)}."
+
+
+def _not_checked(
+    snapshot: Snapshot, judgement: Judgement, ignore: Collection[str]
+) -> Iterator[str]:
+    topics: dict[str, dict[str, None]] = {}
+    for skip in judgement.skipped:
+        topics.setdefault(skip.reason, {})[skip.rule.topic] = None
+    for reason, skipped in topics.items():
+        about_torch = not snapshot.torch.known and reason == snapshot.torch.source
+        yield f"{'torch and its packages' if about_torch else '; '.join(skipped)} ({reason})"
+    kind = _backend(snapshot)
+    if kind in _OTHER_GPUS:
+        yield f"the {_OTHER_GPUS[kind]} GPU and its driver: only NVIDIA's are judged"
+    elif not snapshot.gpus.get() and snapshot.cards_of("amd"):
+        yield "the AMD GPU, which only a ROCm build of torch can use"
+    elif kind == "cuda" and snapshot.gpus.absent and not judgement.loud:
+        yield "torch's CUDA against a driver and a GPU, as none was found"
+    if snapshot.torch.known:
+        yield "compiled extensions and CUDA's libraries; torch was not imported or run"
+    if ignore:
+        yield f"{', '.join(sorted(ignore))} (ignored)"

@@ -1,0 +1,137 @@
+"""Files and child processes of this machine."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from typing import IO, NamedTuple, Optional
+
+_OUTPUT_LIMIT = 1 << 20
+_GRACE = 0.5
+
+
+def read_text(path: str) -> str:
+    with open(path, encoding="utf-8-sig", errors="replace") as file:
+        return file.read()
+
+
+def read_optional(path: str) -> str:
+    """The text of a file that many healthy machines lack or hide; empty there."""
+    try:
+        return read_text(path)
+    except OSError:
+        return ""
+
+
+def listing(folder: str) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except (OSError, ValueError):
+        return []
+
+
+def why(error: Exception) -> str:
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
+class Outcome(NamedTuple):
+    stdout: str = ""
+    stderr: str = ""
+    problem: Optional[str] = None
+    """How it went wrong, as the rest of a sentence that begins with the program's name."""
+    stalled: bool = False
+    """It hung or died from a signal, rather than exiting."""
+
+
+class Child:
+    """A program that runs beside the caller until `wait`."""
+
+    def __init__(self, argv: tuple[str, ...], timeout: float, deadline: float) -> None:
+        self._timeout, self._deadline = timeout, deadline
+        self._process: subprocess.Popen[bytes] | None = None
+        self._start_error = ""
+        try:
+            self._process = process = subprocess.Popen(
+                argv,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                bufsize=0,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            self._start_error = why(error)
+            return
+        # Not communicate(): it keeps unlimited output, and waits for a process that is stuck
+        # inside the driver even after a kill.
+        self._output = (bytearray(), bytearray())
+        self._readers = [
+            threading.Thread(target=self._drain, args=pair, daemon=True)
+            for pair in zip((process.stdout, process.stderr), self._output)
+        ]
+        for reader in self._readers:
+            reader.start()
+
+    @staticmethod
+    def _drain(pipe: IO[bytes], into: bytearray) -> None:
+        with pipe:
+            for chunk in iter(lambda: pipe.read(65536), b""):
+                into += chunk[: _OUTPUT_LIMIT - len(into)]
+
+    def wait(self) -> Outcome:
+        if self._process is None:
+            return Outcome(problem=f"cannot be run: {self._start_error}")
+        code = None
+        try:
+            code = self._process.wait(max(self._deadline - time.monotonic(), 0))
+        except subprocess.TimeoutExpired:
+            self.stop()
+        for reader in self._readers:
+            reader.join(_GRACE)
+        stdout, stderr = (bytes(data).decode(errors="replace") for data in self._output)
+        if code is None:
+            return Outcome(stdout, stderr, f"gave no answer in {self._timeout:g} s", True)
+        if code < 0:
+            name = {s.value: s.name for s in signal.Signals}.get(-code, f"signal {-code}")
+            return Outcome(stdout, stderr, f"crashed ({name})", True)
+        if code:
+            last_words = "".join((stderr.strip() or stdout.strip()).splitlines()[-1:])[:300]
+            return Outcome(stdout, stderr, f"exited with status {code}: {last_words}".rstrip(": "))
+        return Outcome(stdout, stderr)
+
+    def stop(self) -> None:
+        if self._process is None or self._process.poll() is not None:
+            return
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            if sys.platform == "win32":
+                self._process.kill()
+            else:
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait(_GRACE)
+
+
+class Children:
+    """Starts programs under one deadline, and leaves none running when its block ends."""
+
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        self._deadline = time.monotonic() + timeout
+        self._started: list[Child] = []
+
+    def start(self, *argv: str) -> Child:
+        # One that starts after another has used up the time still gets a moment.
+        child = Child(argv, self._timeout, max(self._deadline, time.monotonic() + _GRACE))
+        self._started.append(child)
+        return child
+
+    def __enter__(self) -> Children:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for child in self._started:
+            child.stop()

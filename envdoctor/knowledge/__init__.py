@@ -1,0 +1,1 @@
+"""The compatibility matrix, and what follows from it."""

@@ -1,0 +1,76 @@
+"""Fill a Snapshot's gaps from the matrix. What was observed is never replaced."""
+
+from __future__ import annotations
+
+from typing import TypeVar
+
+from envdoctor.knowledge.matrix import Matrix
+from envdoctor.knowledge.rows import Build
+from envdoctor.model.archs import from_arch_list
+from envdoctor.model.fact import Fact, known
+from envdoctor.model.snapshot import Card, Gpu, Platform, Snapshot, Torch
+from envdoctor.model.versions import variant_cuda, variant_tag
+
+T = TypeVar("T")
+
+
+def complete(snapshot: Snapshot, matrix: Matrix) -> Snapshot:
+    def with_capability(gpu: Gpu) -> Gpu:
+        if gpu.capability.known:
+            return gpu
+        by_name = matrix.capability_by_name(gpu.label)
+        return gpu._replace(capability=_fill(gpu.capability, by_name, "the matrix, by name"))
+
+    def with_chip(card: Card) -> Card:
+        by_id = matrix.capability_by_pci(card.device) if card.vendor == "nvidia" else None
+        return card._replace(capability=_fill(card.capability, by_id, "the matrix, by PCI id"))
+
+    gpus, cards, torch = snapshot.gpus, snapshot.cards, snapshot.torch
+    if gpus.known:
+        gpus = known(tuple(map(with_capability, gpus.value)), gpus.source)
+    if cards.known:
+        cards = known(tuple(map(with_chip, cards.value)), cards.source)
+    if torch.known and snapshot.platform.known:
+        torch = known(_complete_torch(snapshot, matrix), torch.source)
+    return snapshot._replace(gpus=gpus, cards=cards, torch=torch)
+
+
+def platform_key(platform: Platform) -> str:
+    return f"{platform.system}-{platform.machine}"
+
+
+def official_build(snapshot: Snapshot, matrix: Matrix) -> Build | None:
+    """The matrix's row for the installed torch, if it is one of PyTorch's own wheels."""
+    torch, package = snapshot.torch.value, snapshot.package("torch")
+    release = matrix.release(torch.version)
+    if release is None or (package and package.installer == "conda"):
+        return None
+    variant = torch.variant.get() or variant_tag(torch.version)
+    for build in matrix.builds(platform_key(snapshot.platform.value), release.torch):
+        # Only PyPI's wheels are recorded without a tag.
+        if build.variant == variant or (variant is None and package and build.pypi):
+            return build
+    return None
+
+
+def _complete_torch(snapshot: Snapshot, matrix: Matrix) -> Torch:
+    torch, source = snapshot.torch.value, "the matrix"
+    build = official_build(snapshot, matrix)
+    tag = variant_tag(torch.version)
+    variant = _fill(torch.variant, tag, "the version's tag")
+    variant = _fill(variant, build.variant if build else None, source)
+    cuda = _fill(torch.cuda, variant_cuda(variant.get() or ""), variant.source)
+    archs = from_arch_list(build.archs) if build and build.archs and not build.doubt else None
+    release = matrix.release(torch.version)
+    numpy2 = release.takes_numpy2(snapshot.platform.value.system) if release else None
+    return torch._replace(
+        variant=variant,
+        cuda=cuda,
+        cuda_runtime=_fill(torch.cuda_runtime, cuda.get(), cuda.source),
+        archs=_fill(torch.archs, archs, source),
+        numpy2=_fill(torch.numpy2, numpy2, source),
+    )
+
+
+def _fill(fact: Fact[T], value: T | None, source: str) -> Fact[T]:
+    return fact if fact.known or fact.absent or value is None else known(value, source)

@@ -1,0 +1,91 @@
+"""Load and query matrix/."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from functools import lru_cache
+from typing import Any, Callable, Mapping, TypeVar
+
+from envdoctor.knowledge import rows
+from envdoctor.model.versions import minor, numbers, release_of
+
+T = TypeVar("T")
+
+
+def _row(kind: Callable[..., T], data: Mapping[str, Any]) -> T:
+    fields = kind._fields  # type: ignore[attr-defined]
+    return kind(**{name: data[name] for name in fields if name in data})
+
+
+class Matrix:
+    def __init__(self, torch: Any, toolkits: Any, gpus: Any) -> None:
+        self.date: str = min(document["as_of"] for document in (torch, toolkits, gpus))
+        self.indexes = _row(rows.Indexes, torch["indexes"])
+        self.releases = {r["torch"]: _row(rows.Release, r) for r in torch["releases"]}
+        self.companions = {r["name"]: _row(rows.Companion, r) for r in torch["companions"]}
+        self.nvrtc_fallbacks = [_row(rows.NvrtcFallback, r) for r in torch["nvrtc_fallbacks"]]
+        self.library_faults = [_row(rows.LibraryFault, r) for r in torch["library_faults"]]
+        self.toolkits = {r["cuda"]: _row(rows.Toolkit, r) for r in toolkits["toolkits"]}
+        self.families = {r["cc"]: _row(rows.Family, r) for r in gpus["families"]}
+        self._builds = torch["builds"]
+        self._arch_tokens = toolkits["arch_tokens"]
+        self._gpus = gpus
+
+    def release(self, version: str) -> rows.Release | None:
+        return self.releases.get(release_of(version) or "")
+
+    def builds(self, platform: str, torch: str | None = None) -> list[rows.Build]:
+        return [
+            _row(rows.Build, row)
+            for row in self._builds
+            if row["platform"] == platform and torch in (None, row["torch"])
+        ]
+
+    def toolkit(self, cuda: str) -> rows.Toolkit | None:
+        return self.toolkits.get(minor(cuda))
+
+    def driver_floor(self, cuda: str, system: str) -> str | None:
+        """The least driver for a CUDA. A minor newer than the matrix has its major's floor."""
+        earlier = [
+            toolkit
+            for toolkit in self.toolkits.values()
+            if numbers(cuda)[:1] <= numbers(toolkit.cuda) <= numbers(cuda)[:2]
+        ]
+        return earlier[-1].floor[system] if earlier else None
+
+    def arch_tokens(self, torch: str) -> set[str]:
+        """What this torch accepts in TORCH_CUDA_ARCH_LIST, without +PTX and family names."""
+        tokens: set[str] = set()
+        for row in self._arch_tokens:
+            if numbers(row["torch"]) <= numbers(torch):
+                tokens = (tokens | set(row["adds"].split())) - set(row.get("drops", "").split())
+        return tokens
+
+    def capability_by_name(self, name: str) -> str | None:
+        """None for a name that is unknown, or that was sold with several chips."""
+        words = re.sub(r"[^A-Z0-9]+", " ", name.upper())
+        for row in self._gpus["names"]:
+            if re.search(row["pattern"], words):
+                return str(row["cc"][0]) if len(row["cc"]) == 1 else None
+        return None
+
+    def capability_by_pci(self, device: str) -> str | None:
+        return next((r["cc"] for r in self._gpus["pci"] if r["first"] <= device <= r["last"]), None)
+
+
+def folder() -> str:
+    """matrix/ is installed as envdoctor/_matrix, and lies beside the package in a checkout."""
+    package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    installed = os.path.join(package, "_matrix")
+    return installed if os.path.isdir(installed) else os.path.join(package, os.pardir, "matrix")
+
+
+@lru_cache(maxsize=None)
+def load() -> Matrix:
+    def read(name: str) -> Any:
+        with open(os.path.join(folder(), name), "rb") as file:
+            return json.load(file)
+
+    return Matrix(read("torch.json"), read("toolkits.json"), read("gpus.json"))

@@ -1,0 +1,1 @@
+"""The immutable values that every other part exchanges."""

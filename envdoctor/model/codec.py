@@ -1,0 +1,48 @@
+"""The model as JSON values, and back."""
+
+from __future__ import annotations
+
+from typing import Any, Iterator, Union, get_type_hints
+
+from envdoctor.model.fact import Fact
+
+SCHEMA_VERSION = 1
+
+
+def encode(value: Any) -> Any:
+    if isinstance(value, Fact):
+        if value.known:
+            return {"state": value.state, "value": encode(value.value), "source": value.source}
+        return {"state": value.state, "reason": value.source}
+    if hasattr(value, "_fields"):
+        # An id reads best first, although the engine sets it last.
+        fields = sorted(value._fields, key=lambda name: name != "id")
+        return {name: encode(getattr(value, name)) for name in fields}
+    return [encode(item) for item in value] if isinstance(value, tuple) else value
+
+
+def decode(kind: Any, data: Any) -> Any:
+    """Rebuild a value of a model type. Fields that the data lacks take their defaults."""
+    origin = getattr(kind, "__origin__", None)
+    if origin is Fact:
+        if data["state"] == "known":
+            return Fact("known", data["source"], decode(kind.__args__[0], data["value"]))
+        return Fact(data["state"], data["reason"])
+    if origin is tuple:
+        return tuple(decode(kind.__args__[0], item) for item in data)
+    if origin is Union:
+        return None if data is None else decode(kind.__args__[0], data)
+    if hasattr(kind, "_fields"):
+        hints = get_type_hints(kind)
+        return kind(**{name: decode(hints[name], data[name]) for name in hints if name in data})
+    return data
+
+
+def facts_in(value: Any) -> Iterator[Fact[Any]]:
+    """Every fact in a model value, at any depth."""
+    if isinstance(value, Fact):
+        yield value
+        yield from facts_in(value.get())
+    elif isinstance(value, tuple):
+        for item in value:
+            yield from facts_in(item)

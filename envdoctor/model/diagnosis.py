@@ -1,0 +1,59 @@
+"""What the doctor concludes from a Snapshot."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Optional, Tuple
+
+from envdoctor.model.snapshot import Snapshot
+
+ERROR, WARNING, NOTE = SEVERITIES = ("error", "warning", "note")
+
+
+class Step(NamedTuple):
+    text: str
+    command: Optional[str] = None
+
+
+class Finding(NamedTuple):
+    severity: str
+    title: str
+    details: Tuple[str, ...] = ()
+    evidence: Tuple[str, ...] = ()
+    remedy: Tuple[Step, ...] = ()
+    """What clears it while the installed packages stay as they are."""
+    workaround: Tuple[Step, ...] = ()
+    """What avoids its effects without clearing it."""
+    package: Optional[str] = None
+    # The engine fills in the rest from the rule.
+    id: str = ""
+    side: str = "environment"
+    follows: Optional[str] = None
+
+    @property
+    def loud(self) -> bool:
+        return self.severity != NOTE
+
+
+class Alternative(NamedTuple):
+    title: str
+    steps: Tuple[Step, ...]
+
+
+class Plan(NamedTuple):
+    commands: Tuple[str, ...] = ()
+    steps: Tuple[Step, ...] = ()
+    changes: Tuple[str, ...] = ()
+    remaining: Tuple[str, ...] = ()
+    notes: Tuple[str, ...] = ()
+    alternatives: Tuple[Alternative, ...] = ()
+
+
+class Diagnosis(NamedTuple):
+    verdict: str
+    summary: str
+    findings: Tuple[Finding, ...]
+    plan: Plan
+    not_checked: Tuple[str, ...]
+    snapshot: Snapshot
+    envdoctor_version: str
+    matrix_date: str

@@ -1,0 +1,149 @@
+"""Everything that is known about one environment. docs/report.md describes the fields.
+
+A field added after a release needs a default, so that earlier reports still open.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Optional, Tuple
+
+from envdoctor.model.fact import UNSEEN, Fact
+from envdoctor.model.versions import backend
+
+
+class Python(NamedTuple):
+    executable: str
+    version: str
+    prefix: str = ""
+    abi: str = "cpython"
+    environment: str = "system"
+    installer: str = "pip"
+    pip: Optional[str] = None
+    externally_managed: bool = False
+
+
+class Platform(NamedTuple):
+    system: str
+    machine: str
+    glibc: Fact[str] = UNSEEN
+    macos: Fact[str] = UNSEEN
+    contexts: Tuple[str, ...] = ()
+
+
+class Package(NamedTuple):
+    name: str
+    version: str
+    """As the installer recorded it: PyPI's wheels have no +variant tag here."""
+    variant: Optional[str] = None
+    installer: Optional[str] = None
+    requires_torch: Fact[str] = UNSEEN
+
+
+class Torch(NamedTuple):
+    version: str
+    location: str = ""
+    variant: Fact[str] = UNSEEN
+    cuda: Fact[str] = UNSEEN
+    """The CUDA that built it."""
+    cuda_runtime: Fact[str] = UNSEEN
+    """The CUDA that it loads, which under conda can be a later minor."""
+    cudnn: Fact[str] = UNSEEN
+    archs: Fact[Tuple[str, ...]] = UNSEEN
+    numpy2: Fact[bool] = UNSEEN
+    missing_files: Fact[Tuple[str, ...]] = UNSEEN
+    shadowed_by: Optional[str] = None
+
+    @property
+    def backend(self) -> str:
+        return backend(self.variant.value)
+
+
+class Driver(NamedTuple):
+    status: Fact[str] = UNSEEN
+    """ok, not-loaded, mismatch, denied or unresponsive; absent where none is installed."""
+    version: Fact[str] = UNSEEN
+    cuda: Fact[str] = UNSEEN
+    kernel_module: Fact[str] = UNSEEN
+    libcuda: Fact[str] = UNSEEN
+    cuinit: Fact[int] = UNSEEN
+
+
+class Gpu(NamedTuple):
+    index: int  # type: ignore[assignment]
+    name: Fact[str] = UNSEEN
+    capability: Fact[str] = UNSEEN
+    memory: Fact[int] = UNSEEN
+    uuid: Fact[str] = UNSEEN
+    mig_instances: Fact[Tuple[str, ...]] = UNSEEN
+    """Their UUIDs; absent where MIG is off."""
+
+    @property
+    def label(self) -> str:
+        return self.name.get() or f"GPU {self.index}"
+
+    @property
+    def uuids(self) -> tuple[str, ...]:
+        return (self.uuid.get() or "", *(self.mig_instances.get() or ()))
+
+
+class Card(NamedTuple):
+    """A display or compute device on the PCI bus."""
+
+    vendor: str
+    device: str
+    module: Optional[str] = None
+    capability: Fact[str] = UNSEEN
+
+
+class Tool(NamedTuple):
+    name: str
+    version: str
+    path: str
+
+
+class Toolchain(NamedTuple):
+    cuda_home: Fact[str] = UNSEEN
+    nvcc: Fact[Tool] = UNSEEN
+    compiler: Fact[Tool] = UNSEEN
+
+
+class Resources(NamedTuple):
+    ram: Fact[int] = UNSEEN
+    shm: Fact[int] = UNSEEN
+    disk_free: Fact[int] = UNSEEN
+
+
+class Variable(NamedTuple):
+    name: str
+    value: str
+
+
+class Snapshot(NamedTuple):
+    python: Fact[Python] = UNSEEN
+    platform: Fact[Platform] = UNSEEN
+    torch: Fact[Torch] = UNSEEN
+    packages: Fact[Tuple[Package, ...]] = UNSEEN
+    driver: Driver = Driver()
+    gpus: Fact[Tuple[Gpu, ...]] = UNSEEN
+    visible: Fact[Tuple[int, ...]] = UNSEEN
+    """Indices of the GPUs that CUDA shows, cuda:0 first."""
+    cards: Fact[Tuple[Card, ...]] = UNSEEN
+    toolchain: Toolchain = Toolchain()
+    resources: Resources = Resources()
+    variables: Tuple[Variable, ...] = ()
+    require_gpu: bool = False
+
+    def package(self, name: str) -> Package | None:
+        return next((p for p in self.packages.get() or () if p.name == name), None)
+
+    def variable(self, name: str) -> str | None:
+        return next((v.value for v in self.variables if v.name == name), None)
+
+    def within(self, *contexts: str) -> bool:
+        """Whether this is known to be one of: colab, kaggle, wsl, container, slurm, jetson."""
+        platform = self.platform.get()
+        return platform is not None and any(c in platform.contexts for c in contexts)
+
+    def cards_of(self, vendor: str) -> list[Card]:
+        """A vendor's cards, less those that are handed to a virtual machine."""
+        return [c for c in self.cards.get() or () if c.vendor == vendor and c.module != "vfio-pci"]

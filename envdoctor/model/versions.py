@@ -1,0 +1,60 @@
+"""Versions stay the text that was seen (`535.104.05`); these functions compare them."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+_VARIANT = r"cu\d+|cpu|xpu|rocm\d+(?:\.\d+)*"
+
+
+@lru_cache(maxsize=1024)
+def numbers(version: str) -> tuple[int, ...]:
+    """The leading numbers: (2, 3, 0) for `2.3.0a0+ebedce2`, () for text that has none."""
+    match = re.match(r"\d{1,9}(\.\d{1,9})*", version)
+    return tuple(map(int, match.group().split("."))) if match else ()
+
+
+def minor(version: str) -> str:
+    return ".".join(map(str, numbers(version)[:2]))
+
+
+def public(version: str) -> str:
+    return version.partition("+")[0]
+
+
+def variant_tag(version: str) -> str | None:
+    """The build variant that a `+cu118`, `+cpu`, `+rocm6.2` or `+xpu` tag names."""
+    match = re.search(rf"\+({_VARIANT})(?![a-z\d])", version)
+    return match.group(1) if match else None
+
+
+def release_of(version: str) -> str | None:
+    """The release that this version is a build of; None for nightly, source and vendor builds."""
+    match = re.fullmatch(rf"(\d+\.\d+\.\d+)(\.post\d+)?(\+({_VARIANT})([._][a-z].*)?)?", version)
+    return match.group(1) if match else None
+
+
+def cuda_variant(cuda: str) -> str:
+    return "cu" + minor(cuda).replace(".", "")
+
+
+def variant_cuda(variant: str) -> str | None:
+    match = re.fullmatch(r"cu(\d+)(\d)", variant)
+    return ".".join(match.groups()) if match else None
+
+
+def backend(variant: str) -> str:
+    """cuda, rocm, xpu, macos or cpu."""
+    return "cuda" if variant_cuda(variant) else variant.rstrip("0123456789.")
+
+
+def satisfies(version: str, specifier: str) -> bool | None:
+    """Whether a version meets a PEP 440 specifier; None when either is malformed."""
+    from packaging.specifiers import SpecifierSet
+    from packaging.version import Version
+
+    try:
+        return SpecifierSet(specifier).contains(Version(version), prereleases=True)
+    except ValueError:
+        return None

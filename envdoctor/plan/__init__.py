@@ -1,0 +1,1 @@
+"""Choose the smallest change that clears the findings, and spell it as commands."""

@@ -1,0 +1,128 @@
+"""A change to the installed packages, and the Snapshot that it would leave."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Optional, Sequence
+
+from envdoctor.knowledge.complete import official_build, platform_key
+from envdoctor.knowledge.matrix import Matrix
+from envdoctor.knowledge.rows import Build
+from envdoctor.model.archs import from_arch_list, is_ptx
+from envdoctor.model.diagnosis import Finding
+from envdoctor.model.fact import absent, known
+from envdoctor.model.snapshot import Package, Snapshot, Torch
+from envdoctor.model.versions import variant_tag
+
+_PREDICTED = "the plan"
+
+
+class Pin(NamedTuple):
+    """torch or a companion, in the variant of the change's build."""
+
+    name: str
+    version: str
+    from_pypi: bool = False
+    """Its wheel for this variant is PyPI's, whatever torch's is."""
+
+
+class Change(NamedTuple):
+    build: Optional[Build] = None
+    pins: tuple[Pin, ...] = ()
+    numpy1: bool = False
+    triton: Optional[str] = None
+
+    @property
+    def installs_torch(self) -> bool:
+        return any(pin.name == "torch" for pin in self.pins)
+
+
+def companion_pin(name: str, build: Build, python: str, matrix: Matrix) -> Pin | None:
+    """None where this build has no such companion for this Python."""
+    release = matrix.releases[build.torch]
+    if name == "torchaudio" and build.torchaudio:
+        return Pin(name, build.torchaudio, from_pypi=True)
+    excluded = (*release.python_without_torchvision, *release.torchvision_excludes_python)
+    if name == "torchvision" and any(f"{python}.".startswith(f"{other}.") for other in excluded):
+        return None
+    version = release.companion(name)
+    return Pin(name, version) if version else None
+
+
+def switch_to(build: Build, snapshot: Snapshot, python: str, matrix: Matrix) -> Change | None:
+    """Install a build, with the companions that are installed now. None if it lacks one."""
+    names = [name for name in matrix.companions if snapshot.package(name)]
+    pins = [companion_pin(name, build, python, matrix) for name in names]
+    if None in pins:
+        return None
+    numpy1 = not matrix.releases[build.torch].takes_numpy2(snapshot.platform.value.system)
+    return Change(build, (Pin("torch", build.torch), *filter(None, pins)), numpy1)
+
+
+def keep_torch(snapshot: Snapshot, findings: Sequence[Finding], matrix: Matrix) -> Change:
+    """Replace only the packages that the findings name, as far as their wheels are known."""
+    named = {finding.package for finding in findings}
+    change = Change(numpy1="numpy" in named)
+    build = _origin(snapshot, matrix) if snapshot.torch.known else None
+    if build is None:
+        return change
+    python = snapshot.python.value.version
+    pins = [Pin("torch", build.torch) if "torch" in named else None]
+    pins += [companion_pin(n, build, python, matrix) for n in matrix.companions if n in named]
+    triton = matrix.releases[build.torch].triton if "triton" in named else None
+    return change._replace(build=build, pins=tuple(filter(None, pins)), triton=triton)
+
+
+def _origin(snapshot: Snapshot, matrix: Matrix) -> Build | None:
+    """Where the installed torch came from: its row, else the index that its +tag names."""
+    build = official_build(snapshot, matrix)
+    release, package = matrix.release(snapshot.torch.value.version), snapshot.package("torch")
+    tag = variant_tag(package.version) if package else None
+    if build or not release or not tag:
+        return build
+    return Build(release.torch, tag, platform_key(snapshot.platform.value), index="extra-index-url")
+
+
+def apply(change: Change, snapshot: Snapshot, matrix: Matrix) -> Snapshot:
+    packages = {package.name: package for package in snapshot.packages.get() or ()}
+    build, torch = change.build, snapshot.torch
+    for pin in change.pins:
+        packages[pin.name] = Package(pin.name, pin.version, build and build.variant, "pip")
+    if change.numpy1:
+        packages["numpy"] = Package("numpy", "1")
+    if change.triton or (change.installs_torch and not is_reinstall(change, snapshot)):
+        packages.pop("triton", None)  # The installer takes the one that torch pins.
+    if is_reinstall(change, snapshot):
+        torch = known(torch.value._replace(missing_files=known((), _PREDICTED)), _PREDICTED)
+    elif build and change.installs_torch:
+        torch = known(_torch_of(build, snapshot, matrix), _PREDICTED)
+    return snapshot._replace(torch=torch, packages=known(tuple(packages.values()), _PREDICTED))
+
+
+def is_reinstall(change: Change, snapshot: Snapshot) -> bool:
+    """Whether the change installs the very wheel of torch that is there."""
+    package, torch, build = snapshot.package("torch"), snapshot.torch.get(), change.build
+    if not (change.installs_torch and package and torch and build):
+        return False
+    same_version = package.version in (build.torch, build.label)
+    return same_version and torch.variant.get() == build.variant and package.installer != "conda"
+
+
+def _torch_of(build: Build, snapshot: Snapshot, matrix: Matrix) -> Torch:
+    installed, none = snapshot.torch.get(), absent("no CUDA")
+    cuda = known(build.cuda, _PREDICTED) if build.cuda else none
+    # A plan relies neither on PTX nor on an arch that the sources doubt.
+    doubted = from_arch_list(build.unconfirmed_archs)
+    archs = tuple(
+        a for a in from_arch_list(build.archs or "") if a not in doubted and not is_ptx(a)
+    )
+    numpy2 = matrix.releases[build.torch].takes_numpy2(snapshot.platform.value.system)
+    return Torch(
+        build.label,
+        variant=known(build.variant, _PREDICTED),
+        cuda=cuda,
+        cuda_runtime=cuda,
+        archs=known(archs, _PREDICTED) if archs else none,
+        numpy2=known(numpy2, _PREDICTED),
+        missing_files=known((), _PREDICTED),
+        shadowed_by=installed.shadowed_by if installed else None,
+    )

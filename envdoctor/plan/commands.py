@@ -1,0 +1,111 @@
+"""A Change as pip or uv commands that really replace the installed wheels."""
+
+from __future__ import annotations
+
+from envdoctor.knowledge.matrix import Matrix
+from envdoctor.knowledge.rows import Build
+from envdoctor.model import shell
+from envdoctor.model.diagnosis import Step
+from envdoctor.model.snapshot import Snapshot
+from envdoctor.model.versions import numbers, public
+from envdoctor.plan.change import Change, Pin, is_reinstall
+
+_NEW_VENV = "torch-env"
+
+
+def spell(change: Change, snapshot: Snapshot, matrix: Matrix) -> list[Step]:
+    installs = _installs(change, snapshot, matrix)
+    if not installs:
+        return []
+    python, steps = snapshot.python.value, []
+    executable, pip = python.executable, python.pip
+    if python.externally_managed:
+        text = (
+            "The system manages this Python and refuses pip. Make a virtual environment over it, "
+            f"and use {_NEW_VENV}/bin/python from now on."
+        )
+        make = (executable, "-m", "venv", "--system-site-packages", _NEW_VENV)
+        steps.append(Step(text, shell.line(snapshot, *make)))
+        executable = f"{_NEW_VENV}/bin/python"
+    elif pip is None and python.installer == "uv":
+        return [Step(text, _uv(snapshot, words)) for text, words in installs]
+    elif pip is None:
+        command = shell.line(snapshot, executable, "-m", "ensurepip")
+        steps.append(Step("Give this Python a pip.", command))
+
+    def install(*words: str) -> str:
+        return shell.line(snapshot, executable, "-m", "pip", "install", *words)
+
+    indexes = matrix.indexes
+    sole_index = any("--index-url" in words for _, words in installs)
+    least = indexes.least_pip_for_index_url if sole_index else indexes.least_pip
+    if change.pins and (numbers(pip) < numbers(least) if pip else sole_index):
+        pinned = numbers(python.version) >= numbers(indexes.pip_python)
+        upgrade = install("--upgrade", f"pip=={indexes.pip}" if pip and pinned else "pip")
+        steps.append(Step(f"Upgrade pip: one older than {least} fails at the next step.", upgrade))
+    return steps + [Step(text, install(*words)) for text, words in installs]
+
+
+def _uv(snapshot: Snapshot, words: list[str]) -> str:
+    # uv takes each package from the first index that has its name, unless told to look in all.
+    strategy = ["--index-strategy", "unsafe-best-match"] if "--extra-index-url" in words else []
+    python = ("--python", snapshot.python.value.executable)
+    words = [word for word in words if word != "--ignore-installed"]
+    return shell.line(snapshot, "uv", "pip", "install", *python, *words, *strategy)
+
+
+def _installs(change: Change, snapshot: Snapshot, matrix: Matrix) -> list[tuple[str, list[str]]]:
+    """Each install's purpose and arguments."""
+    others = ["numpy<2"] * change.numpy1 + ([f"triton{change.triton}"] if change.triton else [])
+    build = change.build
+    if build is None or not change.pins:
+        return [(f"Install {' and '.join(others)}.", others)] if others else []
+
+    def is_stale(pin: Pin) -> bool:
+        """Whether pip would take a wrong wheel that is installed for the untagged pin."""
+        now = snapshot.package(pin.name)
+        if now is None or public(now.version) != pin.version:
+            return False
+        if pin.name == "torch":
+            return not is_reinstall(change, snapshot) or "+" in now.version
+        return now.installer == "conda" or now.variant != build.variant
+
+    use_index = build.index is not None and (not build.pypi or any(map(is_stale, change.pins)))
+    specs, forced = [], []
+    for pin in change.pins:
+        companion = matrix.companions.get(pin.name)
+        has_tag = not companion or numbers(pin.version) >= numbers(companion.tagged_since)
+        tagged = use_index and has_tag and not pin.from_pypi
+        spec = f"{pin.name}=={pin.version}" + (f"+{build.variant}" if tagged else "")
+        if (is_stale(pin) and not tagged) or (pin.name == "torch" and _damaged(snapshot, change)):
+            forced.append(spec)
+        specs.append(spec)
+
+    installed = snapshot.package("torch")
+    if not change.installs_torch and installed:
+        specs.insert(0, f"torch=={installed.version}")  # So that no companion pulls in another.
+    needs_pypi = bool(others) or any("+" not in spec for spec in specs[1:])
+    source = _source(build, needs_pypi, matrix) if use_index else []
+
+    installs = []
+    if forced:
+        # Without its records pip cannot uninstall a package, only write over it.
+        blind = ["--ignore-installed"] * (installed is not None and installed.installer is None)
+        words = ["--force-reinstall", "--no-deps", *blind, *forced, *source]
+        installs.append(("Reinstall what pip would otherwise leave as it is.", words))
+    if forced != specs or others or not is_reinstall(change, snapshot):
+        what = f"torch {build.label}" if change.installs_torch else "the packages that fit torch"
+        companions = " with what belongs to it" * (change.installs_torch and len(specs) > 1)
+        installs.append((f"Install {what}{companions}.", [*specs, *others, *source]))
+    return installs
+
+
+def _damaged(snapshot: Snapshot, change: Change) -> bool:
+    return is_reinstall(change, snapshot) and bool(snapshot.torch.value.missing_files.get())
+
+
+def _source(build: Build, needs_pypi: bool, matrix: Matrix) -> list[str]:
+    root = matrix.indexes.root
+    if build.index == "find-links":
+        return ["-f", f"{root}/{build.page}"]
+    return ["--extra-index-url" if needs_pypi else f"--{build.index}", f"{root}/{build.variant}"]

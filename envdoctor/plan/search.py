@@ -1,0 +1,125 @@
+"""The one search over the matrix: try builds, nearest first, and run the rules on each."""
+
+from __future__ import annotations
+
+from typing import Collection, Iterator, NamedTuple
+
+from envdoctor.engine import judge
+from envdoctor.knowledge.complete import platform_key
+from envdoctor.knowledge.matrix import Matrix
+from envdoctor.knowledge.rows import Build
+from envdoctor.model.diagnosis import ERROR, Finding
+from envdoctor.model.snapshot import Snapshot
+from envdoctor.model.versions import minor, numbers
+from envdoctor.plan.change import Change, apply, switch_to
+from envdoctor.rules import BY_ID, hardware
+
+
+class Option(NamedTuple):
+    change: Change
+    findings: list[Finding]
+    """The errors and warnings that it would leave."""
+
+    @property
+    def about_packages(self) -> list[Finding]:
+        return [finding for finding in self.findings if BY_ID[finding.id].blames != "machine"]
+
+    @property
+    def blockers(self) -> list[Finding]:
+        """What leaves torch unusable, with no step to take."""
+        fatal = [f for f in self.about_packages if f.severity == ERROR or f.id == "torch-missing"]
+        return [finding for finding in fatal if not finding.remedy]
+
+    @property
+    def cost(self) -> tuple[int, int, int]:
+        errors = sum(finding.severity == ERROR for finding in self.about_packages)
+        return len(self.blockers), errors, len(self.about_packages)
+
+
+class Search:
+    def __init__(self, snapshot: Snapshot, matrix: Matrix, ignore: Collection[str] = ()) -> None:
+        self._snapshot, self._matrix, self._ignore = snapshot, matrix, ignore
+
+    def evaluate(self, change: Change) -> Option:
+        after = apply(change, self._snapshot, self._matrix)
+        # Ignoring a finding accepts it in what is installed, not in a build that we choose.
+        ignore = [
+            id for id in self._ignore if not change.installs_torch or BY_ID[id].blames == "machine"
+        ]
+        return Option(change, judge(after, self._matrix, ignore).loud)
+
+    def best(self, python: str) -> Option | None:
+        """The usable build for this Python that leaves the least, and of those the nearest."""
+        best = None
+        for build in sorted(self._builds(python), key=self._distance):
+            change = switch_to(build, self._snapshot, python, self._matrix)
+            option = self.evaluate(change) if change else None
+            if option and not option.blockers and (best is None or option.cost < best.cost):
+                best = option
+                if not option.about_packages:
+                    break
+        return best
+
+    def obstacle(self) -> str | None:
+        """Why no build can be chosen here at all."""
+        snapshot = self._snapshot
+        python, platform = snapshot.python.value, snapshot.platform.value
+        if snapshot.within("jetson"):
+            return "A Jetson takes NVIDIA's own builds of torch, which the matrix does not list."
+        if python.abi != "cpython":
+            return f"The matrix lists no torch wheels for this kind of Python ({python.abi})."
+        if platform.system == "linux" and platform.glibc.absent:
+            return "torch's wheels need glibc, which this system lacks."
+        if not self._matrix.builds(platform_key(platform)):
+            return f"The matrix lists no torch wheels for {platform_key(platform)}."
+        if hardware.has_nvidia_gpu(snapshot):
+            if not all(gpu.capability.known for gpu in hardware.judged_gpus(snapshot)):
+                return "No build can be chosen while a GPU's compute capability is unknown."
+        elif not (snapshot.gpus.known or snapshot.gpus.absent):
+            return "No build can be chosen while the GPU is unknown: check again once it answers."
+        elif snapshot.require_gpu and snapshot.torch.absent and platform.system != "macos":
+            return "No build can be chosen until there is a GPU: check again then."
+        return None
+
+    def _builds(self, python: str) -> Iterator[Build]:
+        snapshot, platform = self._snapshot, self._snapshot.platform.value
+        torch = snapshot.torch.get()
+        for build in self._matrix.builds(platform_key(platform)):
+            if hardware.has_nvidia_gpu(snapshot):
+                right_kind = build.cuda is not None
+            elif torch:
+                right_kind = build.variant == torch.variant.get()
+            else:
+                right_kind = build.cuda is None
+            macos = (build.macos_by_python or {}).get(minor(python), build.macos)
+            floors = ((platform.glibc.get(), build.glibc), (platform.macos.get(), macos))
+            if (
+                right_kind
+                and not build.doubt
+                and minor(python) in (build.python or self._matrix.releases[build.torch].python)
+                and all(numbers(have) >= numbers(need) for have, need in floors if have and need)
+            ):
+                yield build
+
+    def _distance(self, build: Build) -> tuple[object, ...]:
+        """The same version, then the nearest minor in its last patch; with no torch, the newest."""
+        minors = sorted({numbers(version)[:2] for version in self._matrix.releases})
+        torch, version = self._snapshot.torch.get(), numbers(build.torch)
+        now = numbers(torch.version)[:3] if torch else (*minors[-1], 99)
+        steps = minors.index(version[:2]) - sum(other < now[:2] for other in minors)
+        toolkit = self._matrix.toolkit(build.cuda or "")
+        driver = self._snapshot.driver.version.get()
+        system = hardware.driver_system(self._snapshot)
+        driver_behind = bool(toolkit and driver) and (
+            numbers(driver or "") < numbers(toolkit.full_driver(system) if toolkit else "")
+        )
+        return (
+            not build.listed,
+            version != now,
+            # A downgrade can take away what the user's code calls, so it counts double.
+            steps if steps >= 0 else -2 * steps + 0.5,
+            -version[2],
+            driver_behind,
+            not build.pypi,
+            [-number for number in numbers(build.cuda or "")],
+        )

@@ -1,0 +1,1 @@
+"""Read this machine into a Snapshot, importing no package of the user."""

@@ -1,0 +1,108 @@
+"""What is installed, from the names of the installers' records.
+
+importlib.metadata would take 100 ms for what a directory listing gives in under one.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import NamedTuple, Optional
+
+from envdoctor import host
+from envdoctor.model.fact import Fact, absent, failed, known
+from envdoctor.model.snapshot import Package
+from envdoctor.model.versions import cuda_variant, numbers, variant_tag
+from envdoctor.parse import package_files
+from envdoctor.probes.interpreter import Interpreter
+
+_COMPANIONS = ("torchvision", "torchaudio")
+_REPORTED = re.compile(r"torch(vision|audio)?|numpy|(pytorch-)?triton(-.*)?|nvidia-(?!ml-py).*")
+_RECORD_NAME = re.compile(r"([A-Za-z0-9][\w.]*?)-(\d.*?)(?:-py\d.*)?\.(?:dist|egg)-info")
+
+
+class Distribution(NamedTuple):
+    version: str
+    path: str
+
+
+class CondaPackage(NamedTuple):
+    version: str
+    build: str
+
+
+class Installed:
+    def __init__(self, interpreter: Interpreter) -> None:
+        self.interpreter = interpreter
+        self._found: dict[str, list[Distribution]] = {}
+        for folder in interpreter.path:
+            for entry in host.listing(folder):
+                match = _RECORD_NAME.fullmatch(entry)
+                if match:
+                    name = re.sub(r"[_.]+", "-", match.group(1)).lower()
+                    found = Distribution(match.group(2), os.path.join(folder, entry))
+                    self._found.setdefault(name, []).append(found)
+        records = host.listing(os.path.join(interpreter.python.prefix, "conda-meta"))
+        parts = [record[: -len(".json")].rsplit("-", 2) for record in records]
+        self.conda = {p[0]: CondaPackage(p[1], p[2]) for p in parts if len(p) == 3}
+
+    def find(self, name: str, version: str | None = None) -> Optional[Distribution]:
+        """The first record on the path; of several beside each other, the one of this version."""
+        found = self._found.get(name)
+        if not found:
+            return None
+        beside = [d for d in found if os.path.dirname(d.path) == os.path.dirname(found[0].path)]
+        same = [d for d in beside if version and numbers(d.version) == numbers(version)]
+        return max(same or beside, key=lambda d: numbers(d.version))
+
+    def packages(self) -> tuple[Package, ...]:
+        imported = {name for name, origin in self.interpreter.origins.items() if origin}
+        names = sorted(imported | set(filter(_REPORTED.fullmatch, self._found)))
+        return tuple(filter(None, map(self._package, names)))
+
+    def _package(self, name: str) -> Package | None:
+        origin = self.interpreter.origins.get(name)
+        version_py = os.path.join(os.path.dirname(origin), "version.py") if origin else ""
+        values = package_files.assignments(host.read_optional(version_py))
+        own = values.get("__version__") or values.get("version")
+        record = self.find(name, own)
+        if record is None:
+            return Package(name, own, variant_tag(own)) if own else None
+        # A record of another version belongs to a copy that is not the one imported.
+        if own and numbers(own) != numbers(record.version):
+            return Package(name, own, variant_tag(own))
+        installer = self._installer(name, record)
+        variant = variant_tag(own or "") or variant_tag(record.version)
+        if variant is None and installer == "conda" and name in (*_COMPANIONS, "torch"):
+            variant = _conda_variant(self.conda.get(name))
+        package = Package(name, record.version, variant, installer)
+        if name in (*_COMPANIONS, "torch"):
+            return package._replace(requires_torch=_requirement(record))
+        return package
+
+    def _installer(self, name: str, record: Distribution) -> str | None:
+        stated = host.read_optional(os.path.join(record.path, "INSTALLER")).strip()
+        if re.fullmatch(r"[\w .-]{1,40}", stated):
+            return stated
+        return "conda" if ("pytorch" if name == "torch" else name) in self.conda else None
+
+
+def _conda_variant(package: CondaPackage | None) -> str | None:
+    """From a build string such as py39_cu113, cuda112py39h4e1 or py310_cpu."""
+    build = package.build if package else ""
+    cuda = re.search(r"cu(?:da)?(\d{1,2})\.?(\d)(?!\d)", build)
+    return cuda_variant(".".join(cuda.groups())) if cuda else "cpu" if "cpu" in build else None
+
+
+def _requirement(record: Distribution) -> Fact[str]:
+    if not record.path.endswith(".dist-info"):
+        return absent("an egg-info has no Requires-Dist")
+    name = f"{os.path.basename(record.path)}/METADATA"
+    try:
+        metadata = host.read_text(os.path.join(record.path, "METADATA"))
+    except OSError as error:
+        return failed(f"{name} cannot be read: {host.why(error)}")
+    if not re.search(r"(?m)^Name:", metadata):
+        return failed(f"{name} is damaged: it has no Name field")
+    specifier = package_files.torch_requirement(metadata)
+    return known(specifier, name) if specifier else absent(f"{name} pins no torch")

@@ -1,0 +1,31 @@
+"""GPUs on the PCI bus, which shows a card whether or not it has a driver."""
+
+from __future__ import annotations
+
+import os
+
+from envdoctor import host
+from envdoctor.model.fact import Fact, known, unknown
+from envdoctor.model.snapshot import Card
+
+_VENDORS = {"0x10de": "nvidia", "0x1002": "amd", "0x8086": "intel"}
+_GPU_CLASSES = ("0x03", "0x12")  # display controllers, processing accelerators
+
+
+def read(root: str = "/") -> Fact[tuple[Card, ...]]:
+    folder = os.path.join(root, "sys/bus/pci/devices")
+    slots = host.listing(folder)
+    if not slots:
+        return unknown("the PCI bus cannot be listed here")
+
+    def field(slot: str, name: str) -> str:
+        return host.read_optional(os.path.join(folder, slot, name)).strip()
+
+    cards = []
+    for slot in slots:
+        vendor = _VENDORS.get(field(slot, "vendor"))
+        if vendor and field(slot, "class").startswith(_GPU_CLASSES):
+            link = os.path.join(folder, slot, "driver")
+            module = os.path.basename(os.readlink(link)) if os.path.islink(link) else None
+            cards.append(Card(vendor, field(slot, "device")[2:], module))
+    return known(tuple(cards), "/sys/bus/pci")

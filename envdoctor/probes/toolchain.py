@@ -1,0 +1,82 @@
+"""nvcc and the host compiler, found as torch.utils.cpp_extension finds them."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import sys
+from typing import NamedTuple, Optional
+
+from envdoctor import host
+from envdoctor.model.fact import Fact, absent, failed, known, unknown
+from envdoctor.model.snapshot import Tool, Toolchain
+
+_WINDOWS_TOOLKITS = "C:/Program Files/NVIDIA GPU Computing Toolkit/CUDA"
+_NVCC = {"nvcc": r"release (\d+\.\d+)"}
+_COMPILERS = {
+    "clang": r"clang version (\d[\d.]*)",
+    "gcc": r"(?s)\) (\d[\d.]*).*Free Software Foundation",
+    "msvc": r"Microsoft.*? (\d+\.\d+)\.\d+",
+}
+
+
+class Started(NamedTuple):
+    path: str
+    child: Optional[host.Child]
+
+
+class Pending(NamedTuple):
+    cuda_home: Fact[str]
+    nvcc: Started
+    compiler: Started
+
+
+def start(children: host.Children) -> Pending:
+    def run(program: str, *words: str) -> Started:
+        path = shutil.which(program) or (program if os.path.lexists(program) else None)
+        return Started(path or program, children.start(path, *words, "--version") if path else None)
+
+    home = _cuda_home()
+    nvcc = run(os.path.join(home.value, "bin", "nvcc")) if home.known else Started("", None)
+    command = os.environ.get("CXX", "").strip() or ("cl" if sys.platform == "win32" else "c++")
+    # On a Mac without the developer tools, running c++ opens an installer.
+    skip = sys.platform == "darwin"
+    words = [command] if os.path.exists(command) else command.split()
+    return Pending(home, nvcc, Started("", None) if skip else run(*words))
+
+
+def read(pending: Pending) -> Toolchain:
+    home, nvcc, compiler = pending
+    return Toolchain(
+        home,
+        _tool(nvcc, _NVCC) if home.known else home.without_value(),
+        _tool(compiler, _COMPILERS) if compiler.path else unknown("not asked on macOS"),
+    )
+
+
+def _cuda_home() -> Fact[str]:
+    for variable in ("CUDA_HOME", "CUDA_PATH"):
+        if os.environ.get(variable):
+            return known(os.environ[variable], variable)
+    nvcc = shutil.which("nvcc")
+    if nvcc:
+        return known(os.path.dirname(os.path.dirname(nvcc)), "nvcc on PATH")
+    defaults = ["/usr/local/cuda"]
+    if sys.platform == "win32":
+        versions = [name for name in host.listing(_WINDOWS_TOOLKITS) if name.startswith("v")]
+        defaults = [f"{_WINDOWS_TOOLKITS}/{name}" for name in versions]
+    if defaults and os.path.exists(defaults[0]):
+        return known(defaults[0], "the default location")
+    return absent("no CUDA_HOME, no nvcc on PATH, and no toolkit in the default location")
+
+
+def _tool(started: Started, patterns: dict[str, str]) -> Fact[Tool]:
+    if started.child is None:
+        return absent(f"there is no {started.path}")
+    outcome = started.child.wait()
+    for name, pattern in patterns.items():
+        match = re.search(pattern, (outcome.stdout + outcome.stderr)[:4000])
+        if match and not outcome.stalled:
+            return known(Tool(name, match.group(1), started.path), f"{started.path} --version")
+    return failed(f"{started.path} {outcome.problem or 'printed no version that is known'}")

@@ -1,0 +1,166 @@
+"""torch's version, variant and archs, from its files."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from envdoctor import host
+from envdoctor.model.fact import Fact, absent, failed, known, unknown
+from envdoctor.model.snapshot import Torch
+from envdoctor.model.versions import cuda_variant, minor, numbers, variant_tag
+from envdoctor.parse import elf, package_files
+from envdoctor.probes.distributions import Distribution, Installed
+
+_VERSION_PY = "torch/version.py"
+_CUDA_CONFIG = "include/ATen/cuda/CUDAConfig.h"
+_PYTHON_LIBRARY = "lib/libtorch_python.so"
+
+
+def read(installed: Installed) -> Fact[Torch]:
+    origin = installed.interpreter.origins["torch"]
+    record = installed.find("torch")
+    recorded = os.path.join(os.path.dirname(record.path), "torch") if record else None
+    folder = os.path.dirname(origin) if origin and origin.endswith("__init__.py") else None
+    shadowed_by = None
+    if origin and recorded and folder != recorded and not _is_built(folder) and _is_built(recorded):
+        shadowed_by, folder = folder or origin, recorded
+    folder = folder or recorded
+    if folder is None:
+        if origin:
+            return failed(f"`import torch` finds {origin}, which is not PyTorch")
+        return absent("no torch on this Python's path")
+
+    values: dict[str, str | None] = {}
+    try:
+        values = package_files.assignments(host.read_text(os.path.join(folder, "version.py")))
+        problem = f"{_VERSION_PY} is damaged: it states no version"
+    except OSError as error:
+        problem = f"{_VERSION_PY} cannot be read: {host.why(error)}"
+    version = values.get("__version__") or ""
+    record = installed.find("torch", version) if folder == recorded else None
+    missing = _missing_files(folder, record, has_version=bool(numbers(version)))
+    if numbers(version):
+        torch, source = _describe(Torch(version, folder), values, installed), _VERSION_PY
+    elif record:
+        torch = Torch(record.version, folder, variant=failed(problem))
+        source = os.path.basename(record.path)
+    else:
+        return failed(f"{problem}; {folder} is a damaged install or an unbuilt source tree")
+    return known(torch._replace(missing_files=missing, shadowed_by=shadowed_by), source)
+
+
+def _is_built(folder: str | None) -> bool:
+    return folder is not None and os.path.exists(os.path.join(folder, "version.py"))
+
+
+def _describe(torch: Torch, values: dict[str, str | None], installed: Installed) -> Torch:
+    rodata = _rodata(torch.location)
+    if rodata.known and b"numpy.core._multiarray_umath" in rodata.value:
+        numpy2 = b"numpy._core._multiarray_umath" in rodata.value
+        torch = torch._replace(numpy2=known(numpy2, rodata.source))
+    elif rodata.known and b"numpy.core.multiarray" in rodata.value:  # built before NumPy 1.16
+        torch = torch._replace(numpy2=known(False, rodata.source))
+    elif not rodata.known:
+        torch = torch._replace(numpy2=rodata.without_value())
+
+    cuda = values.get("cuda") or ""
+    if not numbers(cuda):
+        variant = _other_variant(torch, values, installed)
+        if not variant.known:
+            return torch._replace(variant=variant)
+        none = absent("this torch was built without CUDA")
+        return torch._replace(variant=variant, cuda=none, cuda_runtime=none, cudnn=none, archs=none)
+    return torch._replace(
+        variant=known(cuda_variant(cuda), _VERSION_PY),
+        cuda=known(minor(cuda), _VERSION_PY),
+        cuda_runtime=_runtime(cuda, installed),
+        cudnn=_cudnn(torch.location, cuda, installed),
+        archs=_archs(torch.location, rodata),
+    )
+
+
+def _other_variant(torch: Torch, values: dict[str, str | None], installed: Installed) -> Fact[str]:
+    tag, hip = variant_tag(torch.version) or "", values.get("hip")
+    libraries = host.listing(os.path.join(torch.location, "lib"))
+    record = installed.find("torch", torch.version)
+    wheel = host.read_optional(os.path.join(record.path, "WHEEL")) if record else ""
+    if hip or tag.startswith("rocm"):
+        return known(tag if tag.startswith("rocm") else "rocm" + minor(hip or ""), _VERSION_PY)
+    if values.get("xpu") or tag == "xpu" or any("torch_xpu" in name for name in libraries):
+        return known("xpu", _VERSION_PY)
+    if "macosx" in wheel or any(name.endswith(".dylib") for name in libraries):
+        return known("macos", "torch's libraries")
+    if values.get("cuda", "") is None:
+        return known("cpu", _VERSION_PY)
+    return failed(f"{_VERSION_PY} does not say which CUDA built it")
+
+
+def _rodata(folder: str) -> Fact[bytes]:
+    source = f"torch/{_PYTHON_LIBRARY}"
+    try:
+        with open(os.path.join(folder, _PYTHON_LIBRARY), "rb") as file:
+            return known(elf.read_section(file, ".rodata"), source)
+    except FileNotFoundError:
+        return unknown(f"there is no {source}")
+    except (OSError, ValueError) as error:
+        return failed(f"{source} cannot be read: {host.why(error)}")
+
+
+def _archs(folder: str, rodata: Fact[bytes]) -> Fact[tuple[str, ...]]:
+    # Not from the fatbins: they also hold the targets of statically linked cuDNN and cuBLAS.
+    archs = package_files.configured_archs(host.read_optional(os.path.join(folder, _CUDA_CONFIG)))
+    if archs:
+        return known(archs, f"torch/{_CUDA_CONFIG}")
+    archs = package_files.embedded_archs(rodata.get() or b"")
+    return known(archs, rodata.source) if archs else unknown("torch's files hold no arch list")
+
+
+def _conda_version(installed: Installed, *names: str) -> Fact[str] | None:
+    """The version of a conda package that conda's torch would load; a wheel brings its own."""
+    record = installed.find("torch")
+    by_pip = record and host.read_optional(os.path.join(record.path, "INSTALLER")).strip() in (
+        "pip",
+        "uv",
+    )
+    name = next((name for name in names if name in installed.conda), None)
+    if by_pip or name is None or "pytorch" not in installed.conda:
+        return None
+    return known(installed.conda[name].version, f"conda's {name}")
+
+
+def _runtime(cuda: str, installed: Installed) -> Fact[str]:
+    conda = _conda_version(installed, "cuda-nvrtc", "cudatoolkit")
+    if conda is not None and numbers(conda.value)[:1] == numbers(cuda)[:1]:
+        return known(minor(conda.value), conda.source)
+    return known(minor(cuda), _VERSION_PY)
+
+
+def _cudnn(folder: str, cuda: str, installed: Installed) -> Fact[str]:
+    conda = _conda_version(installed, "cudnn")
+    if conda is not None:
+        return conda
+    bundled = any("cudnn" in name for name in host.listing(os.path.join(folder, "lib")))
+    wheel = installed.find(f"nvidia-cudnn-cu{numbers(cuda)[0]}")
+    if wheel and not bundled:
+        return known(wheel.version, os.path.basename(wheel.path))
+    header = "include/caffe2/core/macros.h"
+    match = re.search(r'"CUDNN_VERSION", "(\d[\d.]*)"', host.read_optional(f"{folder}/{header}"))
+    if match:
+        return known(match.group(1), f"torch/{header}")
+    return unknown("torch's files do not state its cuDNN")
+
+
+def _missing_files(
+    folder: str, record: Distribution | None, has_version: bool
+) -> Fact[tuple[str, ...]]:
+    site = os.path.dirname(folder)
+    listed = host.read_optional(os.path.join(record.path, "RECORD")) if record else ""
+    names = ["torch/__init__.py", *package_files.essential_files(listed)]
+    missing = [name for name in names if not os.path.exists(os.path.join(site, name))]
+    if not has_version:
+        missing.append(_VERSION_PY)
+    if not listed and not any(re.match(r"_C\..*(so|pyd)$", n) for n in host.listing(folder)):
+        missing.append("torch/_C, the compiled core")
+    source = f"{os.path.basename(record.path)}/RECORD" if record and listed else "torch's folder"
+    return known(tuple(dict.fromkeys(missing)), source)

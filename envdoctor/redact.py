@@ -1,0 +1,127 @@
+"""Make a Diagnosis safe to show, or to share. It is done once, before any renderer."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import sys
+from typing import Any, Callable, NamedTuple, Sequence, cast
+
+from envdoctor.model import shell
+from envdoctor.model.diagnosis import Diagnosis
+from envdoctor.model.fact import Fact
+
+_CONTROL = r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+_SECRETS = (
+    (r"(?<=://)[^/\s]+(?=@)", "<secret>"),
+    (r"(?i)((?:token|secret|passw(?:or)?d|api[_-]?key|signature)\w*=)[^\s&:;/\"']+", r"\1<secret>"),
+    (r"(?i)(bearer )[\w.~+/=-]{8,}", r"\1<secret>"),
+    (
+        r"(?<![A-Za-z0-9])(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[a-z]-|pypi-Ag|nvapi-|eyJ)"
+        r"[\w.-]{16,}|A[KS]IA[A-Z0-9]{16}",
+        "<secret>",
+    ),
+)
+_PERSONAL = (
+    (r"\b(GPU|MIG)-[0-9a-fA-F]{2}[0-9a-fA-F-]*(?!\w)", r"\1-<uuid>"),
+    (r"(?i)((?:/home|/users|\\users)[/\\])[^/\\\s:;\"']+", r"\1<user>"),
+    (r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)*\.[A-Za-z]{2,}", "<email>"),
+    (r"(?i)(?<![\w:])(?:(?:[0-9a-f]{1,4}:){1,6}(?::[0-9a-f]{1,4}){1,6})(?![\w:])", "<address>"),
+    (r"(?i)(?<![\w:])(?:[0-9a-f]{1,4}:){5,7}[0-9a-f]{1,4}(?![\w:])", "<address>"),
+)
+_IPV4 = r"(?<![\w.])(?:(?:25[0-5]|2[0-4]\d|1?\d?\d)\.){3}(?:25[0-5]|2[0-4]\d|1?\d?\d)(?!\w|\.\d)"
+# Account and host names that identify nobody, and that are also words of ours or of paths.
+_COMMONPLACE = re.compile(
+    r"(?i)root|user|admin|test|ubuntu|localhost|nvidia|cuda|(py)?torch|python|pip|conda|[cg]pu"
+    r"|linux|docker|container|jetson|colab|kaggle|slurm|venv|home|lib|bin|usr|local|[\d.]*|."
+)
+# Fields whose values are ours or a vendor's: a user called "max" must not change them.
+_VERBATIM = frozenset(
+    "id side severity verdict follows remaining package name version variant capability cuda archs "
+    "cuda_runtime cudnn status abi environment installer system machine contexts vendor changes "
+    "envdoctor_version matrix_date".split()
+)
+_PROSE = frozenset("title details text notes command commands".split())
+
+
+class Identity(NamedTuple):
+    homes: Sequence[str] = ()
+    users: Sequence[str] = ()
+    hosts: Sequence[str] = ()
+
+
+def this_machine() -> Identity:
+    homes = [os.path.expanduser("~")]
+    users = [os.environ.get(name, "") for name in ("USER", "LOGNAME", "USERNAME", "SUDO_USER")]
+    hosts = [os.environ.get(name, "") for name in ("HOSTNAME", "COMPUTERNAME")]
+    if sys.platform != "win32":
+        import pwd
+
+        hosts.append(os.uname().nodename)
+        with contextlib.suppress(KeyError):
+            account = pwd.getpwuid(os.getuid())
+            homes.append(account.pw_dir)
+            users.append(account.pw_name)
+    homes += map(os.path.realpath, tuple(homes))
+    return Identity(homes, users, hosts + [host.partition(".")[0] for host in hosts])
+
+
+def for_terminal(diagnosis: Diagnosis) -> Diagnosis:
+    """Without secrets and control characters. Paths stay, so that commands paste and run."""
+    return cast(Diagnosis, _rewrite(diagnosis, "", lambda text, field: plain(text)))
+
+
+def for_sharing(diagnosis: Diagnosis, identity: Identity) -> Diagnosis:
+    """Also without the user's name and home, the host's name, addresses and GPU UUIDs."""
+    snapshot = diagnosis.snapshot
+    python = snapshot.python.get()
+    versions = {package.version for package in snapshot.packages.get() or ()}
+    homes = sorted({h.rstrip("/\\") for h in identity.homes if len(h) > 3}, key=len, reverse=True)
+    names = dict.fromkeys(identity.hosts, "<host>")
+    names.update((name, "<user>") for name in identity.users)
+    telling = sorted((n for n in names if not _COMMONPLACE.fullmatch(n)), key=len, reverse=True)
+
+    def without_names(text: str) -> str:
+        for name in telling:
+            text = re.sub(rf"(?i)(?<![a-z0-9<]){re.escape(name)}(?![a-z>])", names[name], text)
+        return text
+
+    def share(text: str, field: str) -> str:
+        if field in _VERBATIM:  # Only a build's +tag is free text there.
+            return re.sub(r"\+.*", lambda tag: without_names(tag.group()), plain(text))
+        if python and field in ("command", "commands"):
+            first = shell.line(snapshot, python.executable)
+            later = shell.line(snapshot, "--python", python.executable)
+            text = "python" + text[len(first) :] if text.startswith(f"{first} ") else text
+            return plain(text.replace(later, "--python python"))
+        for home in homes:
+            text = re.sub(rf"(?<![\w.-]){re.escape(home)}(?![\w.-])", "~", text)
+        text = plain(text)
+        for pattern, replacement in _PERSONAL:
+            text = re.sub(pattern, replacement, text)
+        text = re.sub(_IPV4, lambda m: m.group() if m.group() in versions else "<address>", text)
+        return text if field in _PROSE else without_names(text)
+
+    return cast(Diagnosis, _rewrite(diagnosis, "", share))
+
+
+def plain(text: str) -> str:
+    if re.search(r"[:=_-]|A[KS]IA|eyJ|earer", text):
+        for pattern, replacement in _SECRETS:
+            text = re.sub(pattern, replacement, text)
+    if text.isprintable():
+        return text
+    return re.sub(_CONTROL, lambda match: ascii(match.group())[1:-1], text)
+
+
+def _rewrite(value: Any, field: str, change: Callable[[str, str], str]) -> Any:
+    if isinstance(value, str):
+        return change(value, field)
+    if isinstance(value, Fact):
+        return Fact(value.state, change(value.source, ""), _rewrite(value.get(), field, change))
+    if hasattr(value, "_fields"):
+        return value._make(_rewrite(item, name, change) for name, item in zip(value._fields, value))
+    if isinstance(value, tuple):
+        return tuple(_rewrite(item, field, change) for item in value)
+    return value

@@ -1,0 +1,1 @@
+"""A Diagnosis as text, a module for each format."""

@@ -1,0 +1,136 @@
+"""The table of facts that every format shows."""
+
+from __future__ import annotations
+
+from typing import Any, Iterator
+
+from envdoctor.model.archs import sm
+from envdoctor.model.fact import Fact
+from envdoctor.model.snapshot import Gpu, Package, Snapshot, Torch
+
+_STATUS = {
+    "not-loaded": "installed, not loaded",
+    "mismatch": "libraries and kernel module differ",
+    "denied": "access denied",
+    "unresponsive": "does not answer properly",
+}
+
+
+def rows(snapshot: Snapshot, verbose: bool = False) -> Iterator[tuple[str, str]]:
+    python = snapshot.python.get()
+    if python:
+        kind = python.environment + (" made by uv" if python.installer == "uv" else "")
+        yield "Python", f"{python.version} ({kind}) {python.executable}"
+    else:
+        yield "Python", _lacking(snapshot.python)
+    torch = snapshot.torch.get()
+    yield "torch", _torch(torch) if torch else _lacking(snapshot.torch)
+    if torch and torch.archs.known:
+        yield "Kernels", " ".join(torch.archs.value)
+    packages = [p for p in snapshot.packages.get() or () if p.name != "torch"]
+    shown = [_package(p) for p in packages if verbose or not p.name.startswith("nvidia-")]
+    if len(shown) < len(packages):
+        shown.append(f"{len(packages) - len(shown)} nvidia-* wheels")
+    if shown:
+        yield "Packages", ", ".join(shown)
+    yield from _gpus(snapshot)
+    yield "Driver", _driver(snapshot)
+    yield "Compilers", _compilers(snapshot, verbose)
+    yield "System", _system(snapshot)
+    for name, value in snapshot.variables:
+        if verbose or name in ("CUDA_VISIBLE_DEVICES", "TORCH_CUDA_ARCH_LIST"):
+            yield "Variable", f'{name}="{value}"'
+
+
+def _lacking(fact: Fact[Any]) -> str:
+    return "none" if fact.absent else "could not be read" if fact.failed else "unknown"
+
+
+def _size(size: int) -> str:
+    return f"{size / 2**30:.0f} GiB" if size >= 2**30 else f"{size >> 20} MiB"
+
+
+def _package(package: Package) -> str:
+    tag = f"+{package.variant}" if package.variant and "+" not in package.version else ""
+    return f"{package.name} {package.version}{tag}"
+
+
+def _torch(torch: Torch) -> str:
+    parts = [torch.version]
+    if torch.cuda_runtime.known:
+        built = torch.cuda.get()
+        other = f" (built with {built})" if built != torch.cuda_runtime.value else ""
+        parts.append(f"CUDA {torch.cuda_runtime.value}{other}")
+    elif torch.variant.known:
+        names = {"cpu": "CPU", "rocm": "ROCm", "xpu": "XPU", "macos": "macOS"}
+        parts.append(f"{names.get(torch.backend, torch.backend)} build")
+    if torch.cudnn.known:
+        parts.append(f"cuDNN {torch.cudnn.value}")
+    return ", ".join(parts)
+
+
+def _gpus(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
+    def describe(gpu: Gpu) -> str:
+        instances, visible = gpu.mig_instances.get(), snapshot.visible.get()
+        parts = [
+            gpu.name.get() or "name unknown",
+            sm(gpu.capability.value) if gpu.capability.known else "capability unknown",
+            _size(gpu.memory.value) if gpu.memory.known else "",
+            f"MIG with {len(instances)} instances" if instances is not None else "",
+            "hidden" if visible is not None and gpu.index not in visible else "",
+        ]
+        return ", ".join(filter(None, parts))
+
+    alike: dict[str, list[int]] = {}
+    for gpu in snapshot.gpus.get() or ():
+        alike.setdefault(describe(gpu), []).append(gpu.index)
+    for text, indices in alike.items():
+        if len(indices) == 1:
+            yield f"GPU {indices[0]}", text
+        else:
+            yield "GPUs", f"{len(indices)} x {text} (numbers {','.join(map(str, indices))})"
+    if not alike:
+        cards = [
+            f"{card.vendor.upper()} card {card.device}"
+            + (f" ({sm(card.capability.value)})" if card.capability.known else "")
+            for card in snapshot.cards.get() or ()
+        ]
+        if cards:
+            yield "GPU", f"on the PCI bus: {', '.join(cards)}"
+        else:
+            seen = snapshot.gpus.known or snapshot.gpus.absent
+            yield "GPU", "no NVIDIA GPU found" if seen else "unknown"
+
+
+def _driver(snapshot: Snapshot) -> str:
+    driver = snapshot.driver
+    if not driver.status.known:
+        return "no NVIDIA driver" if driver.status.absent else _lacking(driver.status)
+    parts = [
+        driver.version.get(),
+        f"supports CUDA {driver.cuda.value}" if driver.cuda.known else None,
+        _STATUS.get(driver.status.value),
+        "CUDA starts" if driver.cuinit.get() == 0 else None,
+    ]
+    return ", ".join(filter(None, parts)) or "version unknown"
+
+
+def _compilers(snapshot: Snapshot, verbose: bool) -> str:
+    parts = []
+    home = snapshot.toolchain.cuda_home
+    for name, tool in (("nvcc", snapshot.toolchain.nvcc), ("C++", snapshot.toolchain.compiler)):
+        if tool.known:
+            place = tool.value.path if verbose else home.get() if name == "nvcc" else None
+            parts.append(f"{tool.value.name} {tool.value.version}" + (f" ({place})" * bool(place)))
+        else:
+            parts.append(f"no {name}" if tool.absent else f"{name} {_lacking(tool)}")
+    return ", ".join(parts)
+
+
+def _system(snapshot: Snapshot) -> str:
+    platform, (ram, shm, disk) = snapshot.platform.get(), snapshot.resources
+    parts = [f"{platform.system} {platform.machine}", *platform.contexts] if platform else []
+    for fact, name in ((ram, "RAM"), (shm, "shm"), (disk, "free disk")):
+        if fact.known:
+            parts.append(f"{_size(fact.value)} {name}")
+    return ", ".join(parts) or "unknown"

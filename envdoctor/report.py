@@ -1,0 +1,44 @@
+"""The result of a check, as Python callers get it."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from envdoctor import redact as redaction
+from envdoctor.model import codec
+from envdoctor.model.diagnosis import Diagnosis
+
+
+class Report(Diagnosis):
+    """A verdict, ranked findings, a plan, and the facts behind them.
+
+    The attributes hold real paths and names. The `to_` methods are for sharing, and leave them out
+    unless `redact` is false; `str()` is the terminal's text.
+    """
+
+    __slots__ = ()
+
+    def to_dict(self, *, redact: bool = True) -> dict[str, Any]:
+        return {"schema_version": codec.SCHEMA_VERSION, **codec.encode(self._cleaned(redact))}
+
+    def to_json(self, *, redact: bool = True) -> str:
+        return json.dumps(self.to_dict(redact=redact), indent=1) + "\n"
+
+    def to_markdown(self, *, redact: bool = True) -> str:
+        from envdoctor.render import markdown
+
+        return markdown.render(self._cleaned(redact))
+
+    def __str__(self) -> str:
+        from envdoctor.render import text
+
+        return "".join(f"{line}\n" for line in text.render(self._cleaned(False), width=80))
+
+    def __repr__(self) -> str:
+        return f"<Report {self.verdict}: {[finding.id for finding in self.findings]}>"
+
+    def _cleaned(self, redact: bool) -> Diagnosis:
+        if redact:
+            return redaction.for_sharing(self, redaction.this_machine())
+        return redaction.for_terminal(self)

@@ -1,0 +1,48 @@
+"""What a rule is."""
+
+from __future__ import annotations
+
+from typing import Callable, Iterator, NamedTuple
+
+from envdoctor.knowledge.matrix import Matrix
+from envdoctor.model.diagnosis import Finding
+from envdoctor.model.snapshot import Snapshot
+
+Check = Callable[[Snapshot, Matrix], Iterator[Finding]]
+
+
+class Rule(NamedTuple):
+    id: str
+    check: Check
+    topic: str
+    """What goes unchecked when a fact that it needs is unknown."""
+    blames: str
+    """What has to change: machine, torch, or another package."""
+    essential: bool
+    """Without its answer, nothing is called healthy."""
+    follows: tuple[str, ...]
+    side: str
+
+    @property
+    def summary(self) -> str:
+        return self.documentation.partition("\n")[0]
+
+    @property
+    def documentation(self) -> str:
+        return "\n".join(line.strip() for line in (self.check.__doc__ or "").strip().splitlines())
+
+
+def rule(
+    id: str,
+    topic: str,
+    blames: str = "machine",
+    essential: bool = False,
+    follows: tuple[str, ...] = (),
+    side: str = "environment",
+) -> Callable[[Check], Rule]:
+    """Make a rule of a function. Its docstring is what `envdoctor rules ID` prints.
+
+    The function reads the facts it needs through `Fact.value`. Where one is absent the rule does
+    not apply, and where one is unknown the report lists its topic as not checked.
+    """
+    return lambda check: Rule(id, check, topic, blames, essential, follows, side)

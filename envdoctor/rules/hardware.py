@@ -1,0 +1,63 @@
+"""Questions about the GPUs and the driver that several rules and the planner ask."""
+
+from __future__ import annotations
+
+import re
+
+from envdoctor.model.archs import sm
+from envdoctor.model.fact import known
+from envdoctor.model.shell import on_windows
+from envdoctor.model.snapshot import Gpu, Snapshot
+from envdoctor.model.versions import numbers
+
+
+def judged_gpus(snapshot: Snapshot) -> list[Gpu]:
+    """The NVIDIA GPUs that torch has to fit, cuda:0 first.
+
+    Where none can be used now, these are the ones that mending the mask or the driver would bring.
+    """
+    gpus = snapshot.gpus.get()
+    if gpus:
+        by_index = {gpu.index: gpu for gpu in gpus}
+        return [by_index[index] for index in snapshot.visible.get() or by_index]
+    # A container or a job sees the whole bus, with the cards that are not its own.
+    if not snapshot.within("container", "slurm") and snapshot.cards_of("nvidia"):
+        return [
+            Gpu(index, known(f"NVIDIA card 10de:{card.device}", "PCI"), card.capability)
+            for index, card in enumerate(snapshot.cards_of("nvidia"))
+        ]
+    return list(snapshot.gpus.value)
+
+
+def has_nvidia_gpu(snapshot: Snapshot) -> bool:
+    """Whether one was seen. False is not evidence that there is none."""
+    on_bus = not snapshot.within("container", "slurm") and snapshot.cards_of("nvidia")
+    return bool(snapshot.gpus.get() or on_bus)
+
+
+def describe(gpu: Gpu) -> str:
+    name = re.sub(r"^(NVIDIA )?GeForce |^NVIDIA (?!card)", "", gpu.label)
+    return f"{name} ({sm(gpu.capability.value)})" if gpu.capability.known else name
+
+
+def driver_system(snapshot: Snapshot) -> str:
+    """Whose driver numbers apply."""
+    return "windows" if on_windows(snapshot) or snapshot.within("wsl") else "linux"
+
+
+def driver_in_effect(snapshot: Snapshot) -> str:
+    """The driver's version, or that of a newer cuda-compat library with which CUDA started."""
+    version = snapshot.driver.version.value
+    library = re.search(r"libcuda\.so\.(\d{3,}[\d.]*)$", snapshot.driver.libcuda.get() or "")
+    if library and snapshot.driver.cuinit.get() == 0:
+        return max(version, library.group(1), key=numbers)
+    return version
+
+
+def driver_place(snapshot: Snapshot) -> str:
+    """Where a driver step has to be done, as the end of a sentence."""
+    if snapshot.within("wsl"):
+        return " in Windows (never a Linux driver inside WSL)"
+    if snapshot.within("container"):
+        return " on the host, not in this container"
+    return " (a job for the cluster's administrators)" if snapshot.within("slurm") else ""

@@ -1,0 +1,108 @@
+"""Real Pythons and torch installs, built once and cached outside the checkout.
+
+    python -m tests.support.installs [NAME...]     build them, and print each interpreter
+
+Needs micromamba. The cache is $ENVDOCTOR_INSTALLS, else ~/.cache/envdoctor-installs.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+CACHE = Path(os.environ.get("ENVDOCTOR_INSTALLS") or Path.home() / ".cache" / "envdoctor-installs")
+CPU_INDEX = "https://download.pytorch.org/whl/cpu"
+
+
+def run(*command, **options):
+    subprocess.run([str(word) for word in command], check=True, stdout=sys.stderr, **options)
+
+
+def conda(*packages, **variables):
+    def step(prefix):
+        create = ("micromamba", "create", "-qy", "--override-channels", "-c", "conda-forge")
+        run(*create, "-p", prefix, *packages, env={**os.environ, **variables})
+
+    return step, packages
+
+
+def venv(base):
+    def step(prefix):
+        run(interpreter(base), "-m", "venv", prefix)
+
+    return step, (base,)
+
+
+def pip(*arguments):
+    def step(prefix):
+        run(prefix / "bin" / "python", "-m", "pip", "install", "-q", "--no-cache-dir", *arguments)
+
+    return step, arguments
+
+
+def cpu_torch(version):
+    """The CPU build: from pip's own sources where they hold it, else from PyTorch's index."""
+
+    def step(prefix):
+        requirement = f"torch=={version}+cpu"
+        try:
+            pip(requirement)[0](prefix)
+        except subprocess.CalledProcessError:
+            pip(requirement, "--extra-index-url", CPU_INDEX)[0](prefix)
+
+    return step, (version,)
+
+
+RECIPES = {
+    "python3.7": [conda("python=3.7", "pip")],
+    "python3.10": [conda("python=3.10", "pip")],
+    "python3.11": [conda("python=3.11", "pip")],
+    "python-newest": [conda("python=3.15", "pip")],
+    "no-torch": [venv("python3.11")],
+    "torch2.14": [venv("python3.11"), pip("torch==2.14.1", "torchvision==0.29.1")],
+    "torch1.13-numpy2": [
+        venv("python3.10"),
+        pip("torch==1.13.1", "torchvision==0.14.1", "numpy>=2"),
+    ],
+    "torch1.10-cu102": [
+        venv("python3.7"),
+        pip("pip==24.0"),
+        pip("torch==1.10.0", "torchvision==0.11.1"),
+    ],
+    "torch2.13-cpu": [
+        venv("python3.11"),
+        cpu_torch("2.13.0"),
+        pip("numpy", "pillow"),
+        pip("--no-deps", "torchvision==0.28.0"),
+    ],
+    "torch1.10-cu113": [
+        conda(
+            "python=3.9",
+            "pytorch=1.10.2=cuda112*",
+            "cudatoolkit=11.3",
+            "mkl<2024.1",
+            "pip",
+            CONDA_OVERRIDE_CUDA="11.8",
+        )
+    ],
+}
+
+
+def interpreter(name):
+    """Return the install's Python, building it if it is absent or its recipe has changed."""
+    prefix = CACHE / name
+    stamp = prefix / ".recipe"
+    recipe = repr([arguments for _, arguments in RECIPES[name]])
+    if not (stamp.exists() and stamp.read_text() == recipe):
+        shutil.rmtree(prefix, ignore_errors=True)
+        CACHE.mkdir(parents=True, exist_ok=True)
+        for step, _ in RECIPES[name]:
+            step(prefix)
+        stamp.write_text(recipe)
+    return prefix / "bin" / "python"
+
+
+if __name__ == "__main__":
+    for wanted in sys.argv[1:] or RECIPES:
+        print(interpreter(wanted), flush=True)

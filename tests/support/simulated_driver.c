@@ -1,0 +1,157 @@
+/* A simulated libnvidia-ml.so.1 and libcuda.so.1; this one file is built under both names.
+ *
+ *   SIM_DRIVER    the driver's version
+ *   SIM_CUDA      the CUDA that it supports, such as 12020
+ *   SIM_GPUS      name,major,minor,MiB,MIG instances (-1: MIG is off); ...
+ *   SIM_<function>, SIM_<function>_<GPU>
+ *                 a code for that function to return, or "hang" or "crash"
+ *
+ * As in the real driver, NVML lists GPUs by bus, and CUDA lists the newest first and applies
+ * CUDA_VISIBLE_DEVICES.
+ */
+#include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MAX_GPUS = 16, MIG_SLOTS = 7, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, NOT_FOUND = 6 };
+enum { CUDA_NO_DEVICE = 100, CUDA_INVALID_DEVICE = 101 };
+
+typedef struct {
+    char name[96];
+    int major, minor, mib, instances;
+} Gpu;
+
+static Gpu gpus[MAX_GPUS];
+static int count, visible[MAX_GPUS], visible_count;
+
+__attribute__((constructor)) static void load(void) {
+    const char *at = getenv("SIM_GPUS");
+    for (; at && count < MAX_GPUS; count++) {
+        Gpu *g = &gpus[count];
+        int used = 0;
+        sscanf(at, "%95[^,],%d,%d,%d,%d;%n", g->name, &g->major, &g->minor, &g->mib, &g->instances, &used);
+        if (!used) break;
+        at += used;
+    }
+}
+
+static int fault(const char *function, int gpu) {
+    char name[128];
+    snprintf(name, sizeof name, "SIM_%s_%d", function, gpu);
+    const char *value = getenv(name);
+    snprintf(name, sizeof name, "SIM_%s", function);
+    if (!value && !(value = getenv(name))) return 0;
+    while (!strcmp(value, "hang")) pause();
+    if (!strcmp(value, "crash")) raise(SIGSEGV);
+    return atoi(value);
+}
+#define FAULT(gpu) do { int code = fault(__func__, gpu); if (code) return code; } while (0)
+
+/* A handle holds the GPU's index plus one in its low byte, and a MIG slot plus one above it. */
+#define INDEX(handle) ((int)((handle) & 0xff) - 1)
+
+static void uuid_text(intptr_t handle, char *out, unsigned size) {
+    snprintf(out, size, "%s-%08x-5e1f-4c0d-9a7b-0123456789ab", handle >> 8 ? "MIG" : "GPU",
+             0xa1b20000u + (unsigned)handle);
+}
+
+int nvmlInitWithFlags(unsigned flags) { FAULT(-1); return 0; }
+int nvmlShutdown(void) { return 0; }
+const char *nvmlErrorString(int code) { return "Simulated Error"; }
+int nvmlSystemGetDriverVersion(char *out, unsigned size) {
+    FAULT(-1);
+    snprintf(out, size, "%s", getenv("SIM_DRIVER"));
+    return 0;
+}
+int nvmlSystemGetCudaDriverVersion(int *out) { FAULT(-1); *out = atoi(getenv("SIM_CUDA")); return 0; }
+int nvmlDeviceGetCount_v2(unsigned *out) { FAULT(-1); *out = count; return 0; }
+int nvmlDeviceGetHandleByIndex_v2(int index, intptr_t *out) {
+    FAULT(index);
+    *out = index + 1;
+    return index < count ? 0 : INVALID_ARGUMENT;
+}
+int nvmlDeviceGetName(intptr_t handle, char *out, unsigned size) {
+    FAULT(INDEX(handle));
+    snprintf(out, size, "%s", gpus[INDEX(handle)].name);
+    return 0;
+}
+int nvmlDeviceGetUUID(intptr_t handle, char *out, unsigned size) {
+    FAULT(INDEX(handle));
+    uuid_text(handle, out, size);
+    return 0;
+}
+int nvmlDeviceGetCudaComputeCapability(intptr_t handle, int *major, int *minor) {
+    FAULT(INDEX(handle));
+    *major = gpus[INDEX(handle)].major;
+    *minor = gpus[INDEX(handle)].minor;
+    return 0;
+}
+int nvmlDeviceGetMemoryInfo(intptr_t handle, unsigned long long total_free_used[3]) {
+    FAULT(INDEX(handle));
+    total_free_used[0] = total_free_used[1] = (unsigned long long)gpus[INDEX(handle)].mib << 20;
+    total_free_used[2] = 0;
+    return 0;
+}
+int nvmlDeviceGetMigMode(intptr_t handle, unsigned *current, unsigned *pending) {
+    FAULT(INDEX(handle));
+    *current = *pending = 1;
+    return gpus[INDEX(handle)].instances < 0 ? NOT_SUPPORTED : 0;
+}
+int nvmlDeviceGetMaxMigDeviceCount(intptr_t handle, unsigned *out) { *out = MIG_SLOTS; return 0; }
+int nvmlDeviceGetMigDeviceHandleByIndex(intptr_t handle, int slot, intptr_t *out) {
+    *out = handle | (slot + 1) << 8;
+    return slot < gpus[INDEX(handle)].instances ? 0 : NOT_FOUND;
+}
+
+static int named_by(const char *item, const int *order) {
+    if (strncmp(item, "GPU-", 4) && strncmp(item, "MIG-", 4)) {
+        char *end;
+        long number = strtol(item, &end, 10);
+        return end != item && number >= 0 && number < count ? order[number] : -1;
+    }
+    for (int gpu = 0; gpu < count; gpu++)
+        for (int slot = 0; slot == 0 || slot <= gpus[gpu].instances; slot++) {
+            char uuid[64];
+            uuid_text((gpu + 1) | slot << 8, uuid, sizeof uuid);
+            if (!strncmp(uuid, item, strlen(item))) return gpu;
+        }
+    return -1;
+}
+
+int cuInit(unsigned flags) {
+    FAULT(-1);
+    const char *mask = getenv("CUDA_VISIBLE_DEVICES"), *sorting = getenv("CUDA_DEVICE_ORDER");
+    int by_bus = sorting && !strcmp(sorting, "PCI_BUS_ID"), order[MAX_GPUS];
+    for (int gpu = 0; gpu < count; gpu++) {
+        int at = gpu;
+        for (; !by_bus && at && gpus[order[at - 1]].major < gpus[gpu].major; at--) order[at] = order[at - 1];
+        order[at] = gpu;
+    }
+    visible_count = mask ? 0 : count;
+    memcpy(visible, order, sizeof order);
+    for (char *rest = mask ? strdup(mask) : NULL, *item; (item = strsep(&rest, ","));) {
+        int gpu = named_by(item, order);
+        if (gpu < 0) break;
+        for (int seen = 0; seen < visible_count; seen++)
+            if (visible[seen] == gpu) return CUDA_INVALID_DEVICE;
+        visible[visible_count++] = gpu;
+    }
+    return visible_count && gpus[visible[0]].instances ? 0 : CUDA_NO_DEVICE;
+}
+int cuDriverGetVersion(int *out) { *out = atoi(getenv("SIM_CUDA")); return 0; }
+int cuDeviceGetCount(int *out) { FAULT(-1); *out = visible_count; return 0; }
+int cuDeviceGet(int *out, int ordinal) { *out = visible[ordinal]; return 0; }
+int cuDeviceGetName(char *out, int size, int gpu) { snprintf(out, size, "%s", gpus[gpu].name); return 0; }
+int cuDeviceTotalMem_v2(size_t *out, int gpu) { *out = (size_t)gpus[gpu].mib << 20; return 0; }
+int cuDeviceGetAttribute(int *out, int attribute, int gpu) {
+    *out = attribute == 75 ? gpus[gpu].major : gpus[gpu].minor;
+    return 0;
+}
+int cuDeviceGetUuid(unsigned char *out, int gpu) {
+    memcpy(out, "\xa1\xb2\x00\x00\x5e\x1f\x4c\x0d\x9a\x7b\x01\x23\x45\x67\x89\xab", 16);
+    out[3] = gpu + 1;
+    return 0;
+}
