@@ -42,8 +42,8 @@ def _backend(snapshot: Snapshot) -> str:
 
 def _summary(snapshot: Snapshot, judgement: Judgement) -> str:
     if judgement.verdict == "unknown":
-        reason = next(skip.reason for skip in judgement.skipped if skip.rule.essential)
-        return f"Could not tell: {reason}"
+        topic = next(skip.rule.topic for skip in judgement.skipped if skip.rule.essential)
+        return f"Could not tell: unable to check {topic}."
     if judgement.verdict == "healthy":
         cpu_only = _backend(snapshot) in ("cpu", "cuda") and not snapshot.visible.get()
         if cpu_only and not snapshot.within("jetson"):
@@ -61,9 +61,11 @@ def _not_checked(
     topics: dict[str, dict[str, None]] = {}
     for skip in judgement.skipped:
         topics.setdefault(skip.reason, {})[skip.rule.topic] = None
+    told = [line for f in judgement.findings if f.id == "probe-failed" for line in f.evidence]
     for reason, skipped in topics.items():
         about_torch = not snapshot.torch.known and reason == snapshot.torch.source
-        yield f"{'torch and its packages' if about_torch else '; '.join(skipped)} ({reason})"
+        what = "torch and its packages" if about_torch else "; ".join(skipped)
+        yield f"{what} ({'see probe-failed' if reason in told else reason})"
     kind = _backend(snapshot)
     if kind in _OTHER_GPUS:
         yield f"the {_OTHER_GPUS[kind]} GPU and its driver: only NVIDIA's are judged"

@@ -74,8 +74,10 @@ class Child:
             threading.Thread(target=self._drain, args=pair, daemon=True)
             for pair in zip((process.stdout, process.stderr), self._output)
         ]
-        for reader in self._readers:
-            reader.start()
+        # Popen.wait(timeout) polls, and would notice the end up to 50 ms late.
+        self._waiter = threading.Thread(target=process.wait, daemon=True)
+        for thread in (*self._readers, self._waiter):
+            thread.start()
 
     @staticmethod
     def _drain(pipe: IO[bytes], into: bytearray) -> None:
@@ -86,11 +88,9 @@ class Child:
     def wait(self) -> Outcome:
         if self._process is None:
             return Outcome(problem=f"cannot be run: {self._start_error}")
-        code = None
-        try:
-            code = self._process.wait(max(self._deadline - time.monotonic(), 0))
-        except subprocess.TimeoutExpired:
-            self.stop()
+        self._waiter.join(max(self._deadline - time.monotonic(), 0))
+        code = self._process.returncode
+        self.stop()
         for reader in self._readers:
             reader.join(_GRACE)
         stdout, stderr = (bytes(data).decode(errors="replace") for data in self._output)
@@ -105,14 +105,14 @@ class Child:
         return Outcome(stdout, stderr)
 
     def stop(self) -> None:
-        if self._process is None or self._process.poll() is not None:
+        if self._process is None or self._process.returncode is not None:
             return
-        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+        with contextlib.suppress(OSError):
             if sys.platform == "win32":
                 self._process.kill()
             else:
                 os.killpg(self._process.pid, signal.SIGKILL)
-            self._process.wait(_GRACE)
+        self._waiter.join(_GRACE)
 
 
 class Children:

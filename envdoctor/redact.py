@@ -34,7 +34,7 @@ _IPV4 = r"(?<![\w.])(?:(?:25[0-5]|2[0-4]\d|1?\d?\d)\.){3}(?:25[0-5]|2[0-4]\d|1?\
 # Account and host names that identify nobody, and that are also words of ours or of paths.
 _COMMONPLACE = re.compile(
     r"(?i)root|user|admin|test|ubuntu|localhost|nvidia|cuda|(py)?torch|python|pip|conda|[cg]pu"
-    r"|linux|docker|container|jetson|colab|kaggle|slurm|venv|home|lib|bin|usr|local|[\d.]*|."
+    r"|linux|docker|container|jetson|colab|kaggle|slurm|venv|home|lib|bin|usr|local|cu\d+|[\d.]*|."
 )
 # Fields whose values are ours or a vendor's: a user called "max" must not change them.
 _VERBATIM = frozenset(
@@ -42,7 +42,7 @@ _VERBATIM = frozenset(
     "cuda_runtime cudnn status abi environment installer system machine contexts vendor changes "
     "envdoctor_version matrix_date".split()
 )
-_PROSE = frozenset("title details text notes command commands".split())
+_PROSE = frozenset("summary title details text notes command commands".split())
 
 
 class Identity(NamedTuple):

@@ -54,6 +54,13 @@ class Fact(Generic[T_co]):
             raise Unavailable(self)
         return cast(T_co, self._value)
 
+    @property
+    def present(self) -> bool:
+        """Whether the thing is there. Like `value`, this raises where that is not known."""
+        if not (self.known or self.absent):
+            raise Unavailable(self)
+        return self.known
+
     def get(self) -> Optional[T_co]:
         """The value or None, for a detail that a caller can do without."""
         return self._value

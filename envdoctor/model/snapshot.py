@@ -38,6 +38,11 @@ class Package(NamedTuple):
     installer: Optional[str] = None
     requires_torch: Fact[str] = UNSEEN
 
+    @property
+    def label(self) -> str:
+        tag = f"+{self.variant}" if self.variant and "+" not in self.version else ""
+        return f"{self.name} {self.version}{tag}"
+
 
 class Torch(NamedTuple):
     version: str

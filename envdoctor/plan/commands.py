@@ -95,8 +95,9 @@ def _installs(change: Change, snapshot: Snapshot, matrix: Matrix) -> list[tuple[
         installs.append(("Reinstall what pip would otherwise leave as it is.", words))
     if forced != specs or others or not is_reinstall(change, snapshot):
         what = f"torch {build.label}" if change.installs_torch else "the packages that fit torch"
-        companions = " with what belongs to it" * (change.installs_torch and len(specs) > 1)
-        installs.append((f"Install {what}{companions}.", [*specs, *others, *source]))
+        if change.installs_torch and len(specs) > 1:
+            what += " with its " + " and ".join(pin.name for pin in change.pins[1:])
+        installs.append((f"Install {what}.", [*specs, *others, *source]))
     return installs
 
 

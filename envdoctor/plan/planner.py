@@ -13,7 +13,6 @@ from envdoctor.plan.change import Change, companion_pin, is_reinstall, keep_torc
 from envdoctor.plan.commands import spell
 from envdoctor.plan.search import Option, Search
 from envdoctor.rules import BY_ID, hardware
-from envdoctor.rules.companions import label
 
 
 def make_plan(
@@ -71,7 +70,8 @@ def _what_would_do(chosen: Option, search: Search, snapshot: Snapshot, matrix: M
         if option and option.change.build and option.cost < chosen.cost:
             return (
                 f"No build for Python {snapshot.python.value.version} clears everything. "
-                f"With Python {python}, torch {option.change.build.label} does better."
+                f"With Python {python}, torch {option.change.build.label} "
+                + ("leaves less." if option.about_packages else "does.")
             )
     return (
         f"No build in the matrix of {matrix.date} clears everything on this machine. "
@@ -84,11 +84,12 @@ def _changes(change: Change, snapshot: Snapshot) -> Iterator[str]:
         package, torch = snapshot.package(name), snapshot.torch.get()
         if name == "torch" and torch:
             return f"torch {torch.version}"
-        return label(package) if package else f"{name} none"
+        return package.label if package else ""
 
     for pin in change.pins:
         tag = f"+{change.build.variant}" if change.build and change.build.variant != "macos" else ""
-        yield f"{now(pin.name)} -> {pin.version}{tag}"
+        if now(pin.name) not in ("", f"{pin.name} {pin.version}{tag}"):
+            yield f"{now(pin.name)} -> {pin.version}{tag}"
     numpy = snapshot.package("numpy")
     if change.numpy1 and numpy and numbers(numpy.version) >= (2,):
         yield f"{now('numpy')} -> 1.x"

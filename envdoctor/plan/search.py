@@ -12,7 +12,7 @@ from envdoctor.model.diagnosis import ERROR, Finding
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.versions import minor, numbers
 from envdoctor.plan.change import Change, apply, switch_to
-from envdoctor.rules import BY_ID, hardware
+from envdoctor.rules import BY_ID, hardware, kernels
 
 
 class Option(NamedTuple):
@@ -31,9 +31,12 @@ class Option(NamedTuple):
         return [finding for finding in fatal if not finding.remedy]
 
     @property
-    def cost(self) -> tuple[int, int, int]:
-        errors = sum(finding.severity == ERROR for finding in self.about_packages)
-        return len(self.blockers), errors, len(self.about_packages)
+    def cost(self) -> tuple[int, ...]:
+        """Worst first. Last comes this: of two GPUs that no build serves, give up the older."""
+        left = self.about_packages
+        by_hand = sum(any(step.command is None for step in finding.remedy) for finding in left)
+        too_new = sum(finding.id == kernels.too_new.id for finding in left)
+        return len(self.blockers), by_hand, len(left), too_new
 
 
 class Search:

@@ -71,7 +71,7 @@ class Installed:
         # A record of another version belongs to a copy that is not the one imported.
         if own and numbers(own) != numbers(record.version):
             return Package(name, own, variant_tag(own))
-        installer = self._installer(name, record)
+        installer = self.installer(name, record)
         variant = variant_tag(own or "") or variant_tag(record.version)
         if variant is None and installer == "conda" and name in (*_COMPANIONS, "torch"):
             variant = _conda_variant(self.conda.get(name))
@@ -80,7 +80,7 @@ class Installed:
             return package._replace(requires_torch=_requirement(record))
         return package
 
-    def _installer(self, name: str, record: Distribution) -> str | None:
+    def installer(self, name: str, record: Distribution) -> str | None:
         stated = host.read_optional(os.path.join(record.path, "INSTALLER")).strip()
         if re.fullmatch(r"[\w .-]{1,40}", stated):
             return stated

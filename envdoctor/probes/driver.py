@@ -14,8 +14,10 @@ from envdoctor.model.fact import Fact, absent, failed, known, unknown
 from envdoctor.model.snapshot import Driver, Gpu
 from envdoctor.probes import smi
 
+# The standard library comes first, so that a user's json.py cannot stand in for it.
 _BOOTSTRAP = (
-    "import sys; sys.path[:] = sys.argv[1:]; from envdoctor.probes.driver_child import main; main()"
+    "import sys; sys.path[:] = [p for p in sys.path if p] + sys.argv[1:]\n"
+    "from envdoctor.probes.driver_child import main; main()"
 )
 # nvmlReturn_t, from nvml.h.
 _NOT_SUPPORTED, _LIBRARY_NOT_FOUND, _FUNCTION_NOT_FOUND = 3, 12, 13
@@ -59,10 +61,8 @@ class _Answers:
 
 def start(children: host.Children) -> host.Child:
     own_root = os.path.dirname(os.path.dirname(os.path.abspath(host.__file__)))
-    # Without the working folder and the script's: a user's json.py there must not be imported.
-    own_folders = (os.getcwd() if os.path.exists(".") else "", "", os.path.dirname(sys.argv[0]))
-    path = [str(entry) for entry in sys.path if entry not in own_folders]
-    return children.start(sys.executable, "-S", "-B", "-c", _BOOTSTRAP, *path, own_root)
+    path = [own_root, *map(str, sys.path)]
+    return children.start(sys.executable, "-S", "-B", "-c", _BOOTSTRAP, *path)
 
 
 def read(child: host.Child, children: host.Children, root: str = "/") -> Reading:

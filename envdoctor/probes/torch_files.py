@@ -119,12 +119,8 @@ def _archs(folder: str, rodata: Fact[bytes]) -> Fact[tuple[str, ...]]:
 def _conda_version(installed: Installed, *names: str) -> Fact[str] | None:
     """The version of a conda package that conda's torch would load; a wheel brings its own."""
     record = installed.find("torch")
-    by_pip = record and host.read_optional(os.path.join(record.path, "INSTALLER")).strip() in (
-        "pip",
-        "uv",
-    )
     name = next((name for name in names if name in installed.conda), None)
-    if by_pip or name is None or "pytorch" not in installed.conda:
+    if record is None or name is None or installed.installer("torch", record) != "conda":
         return None
     return known(installed.conda[name].version, f"conda's {name}")
 

@@ -6,7 +6,7 @@ from typing import Any, Iterator
 
 from envdoctor.model.archs import sm
 from envdoctor.model.fact import Fact
-from envdoctor.model.snapshot import Gpu, Package, Snapshot, Torch
+from envdoctor.model.snapshot import Gpu, Snapshot, Torch
 
 _STATUS = {
     "not-loaded": "installed, not loaded",
@@ -28,7 +28,7 @@ def rows(snapshot: Snapshot, verbose: bool = False) -> Iterator[tuple[str, str]]
     if torch and torch.archs.known:
         yield "Kernels", " ".join(torch.archs.value)
     packages = [p for p in snapshot.packages.get() or () if p.name != "torch"]
-    shown = [_package(p) for p in packages if verbose or not p.name.startswith("nvidia-")]
+    shown = [p.label for p in packages if verbose or not p.name.startswith("nvidia-")]
     if len(shown) < len(packages):
         shown.append(f"{len(packages) - len(shown)} nvidia-* wheels")
     if shown:
@@ -48,11 +48,6 @@ def _lacking(fact: Fact[Any]) -> str:
 
 def _size(size: int) -> str:
     return f"{size / 2**30:.0f} GiB" if size >= 2**30 else f"{size >> 20} MiB"
-
-
-def _package(package: Package) -> str:
-    tag = f"+{package.variant}" if package.variant and "+" not in package.version else ""
-    return f"{package.name} {package.version}{tag}"
 
 
 def _torch(torch: Torch) -> str:
@@ -110,7 +105,6 @@ def _driver(snapshot: Snapshot) -> str:
         driver.version.get(),
         f"supports CUDA {driver.cuda.value}" if driver.cuda.known else None,
         _STATUS.get(driver.status.value),
-        "CUDA starts" if driver.cuinit.get() == 0 else None,
     ]
     return ", ".join(filter(None, parts)) or "version unknown"
 

@@ -10,7 +10,7 @@ from envdoctor.model.diagnosis import Diagnosis, Finding, Plan, Step
 from envdoctor.render import facts
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
-NOT_VERSIONS = "An error that is not about the above, a KeyError say, is not one of versions."
+NOT_VERSIONS = "If you see an unrelated error (a KeyError, say), versions are not its cause."
 
 
 class Line(NamedTuple):

@@ -20,11 +20,6 @@ _SYMPTOMS = {
 }
 
 
-def label(package: Package) -> str:
-    tag = f"+{package.variant}" if package.variant and "+" not in package.version else ""
-    return f"{package.name} {package.version}{tag}"
-
-
 @rule(
     "companion-mismatch",
     "torchvision, torchaudio and triton",
@@ -51,7 +46,7 @@ def mismatch(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
         ]
         worst = min(filter(None, found), key=lambda f: f.severity != ERROR, default=None)
         if worst:
-            seen = (f"torch {torch.version}", label(package), *worst.evidence)
+            seen = (f"torch {torch.version}", package.label, *worst.evidence)
             yield worst._replace(evidence=seen, package=package.name)
     yield from _wrong_triton(snapshot, matrix)
 

@@ -100,7 +100,7 @@ def missing(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
     A machine with no card and no driver is healthy, and runs torch on the CPU.
     """
     status, cards = snapshot.driver.status, snapshot.cards_of("nvidia")
-    if not status.absent and status.value != "not-loaded":
+    if status.present and status.value != "not-loaded":
         return
     if _uses_other_gpus(snapshot) or snapshot.within("jetson"):
         return
@@ -223,8 +223,8 @@ def _how_to_start_cuda(snapshot: Snapshot, code: int) -> str:
     if hardware.driver_system(snapshot) == "windows" or snapshot.within("colab", "kaggle"):
         return f"{_reboot(snapshot)}."
     return (
-        f"{_reboot(snapshot)}. Or, as root{hardware.driver_place(snapshot)}, stop every program "
-        "that uses the GPU and reload the nvidia_uvm module (rmmod, then modprobe)."
+        f"{_reboot(snapshot)}. Or stop every program that uses the GPU and, as root there, reload "
+        "one module: rmmod nvidia_uvm, then modprobe nvidia_uvm."
     )
 
 
@@ -260,7 +260,7 @@ def too_old(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
     step += f"; branch {last} is the last for this GPU." if last else "."
     yield Finding(
         ERROR,
-        f"The driver is too old for this torch's CUDA {cuda}, which needs {needed}.",
+        f"The driver is too old: this torch's CUDA {cuda} needs {needed}.",
         (_FAILS,),
         tuple(evidence),
         remedy=(Step(step),) if possible else (),

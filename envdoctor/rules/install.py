@@ -19,7 +19,7 @@ def missing(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
     --python. Otherwise the plan installs the newest build that fits the GPU, the driver and this
     Python.
     """
-    if snapshot.torch.absent or not snapshot.torch.value:
+    if not snapshot.torch.present:
         yield Finding(
             WARNING,
             "This Python has no torch.",

@@ -59,6 +59,7 @@ RECIPES = {
     "python3.10": [conda("python=3.10", "pip")],
     "python3.11": [conda("python=3.11", "pip")],
     "python-newest": [conda("python=3.15", "pip")],
+    "nvcc12": [conda("cuda-nvcc-tools=12.4")],
     "no-torch": [venv("python3.11")],
     "torch2.14": [venv("python3.11"), pip("torch==2.14.1", "torchvision==0.29.1")],
     "torch1.13-numpy2": [

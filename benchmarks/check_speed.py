@@ -1,0 +1,115 @@
+"""Times a full check beside cuda-doctor and `import torch`, on torch 2.14.1.
+
+    python -m benchmarks.check_speed [ROUNDS]
+
+Linux only. docs/speed.md has the method and the figures.
+"""
+
+import contextlib
+import json
+import os
+import pty
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+from tests.support import driver, installs
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+PEER = "cuda-doctor==0.2.0"
+
+
+def prepare(folder):
+    """One environment that holds both doctors, and torch through a .pth file."""
+    with_torch = installs.interpreter("torch2.14")
+    installs.run(with_torch, "-m", "venv", folder / "env")
+    python = folder / "env/bin/python"
+    installs.run(python, "-m", "pip", "install", "-q", PEER, CHECKOUT)
+    site = "lib/python3.11/site-packages"
+    (folder / "env" / site / "torch.pth").write_text(str(with_torch.parent.parent / site))
+    return python
+
+
+def without_network():
+    prefix = ["unshare", "--map-root-user", "--net"]
+    subprocess.run([*prefix, "true"], check=True)
+    return prefix
+
+
+def run(command, environment, watch_memory=False):
+    """Run on a terminal. Returns the seconds, the output, and the sum of each process's peak."""
+    ours, theirs = pty.openpty()
+    os.set_blocking(ours, not watch_memory)
+    started = time.perf_counter()
+    process = psutil.Popen(command, stdout=theirs, stderr=theirs, env=environment, cwd="/")
+    os.close(theirs)
+    output, peaks = b"", {}
+    while True:
+        if watch_memory:
+            with contextlib.suppress(psutil.Error, OSError, IndexError):
+                for member in (process, *process.children(recursive=True)):
+                    status = Path(f"/proc/{member.pid}/status").read_text()
+                    # The last reading counts: before its exec, a child shows its parent's.
+                    if member is process or member.cmdline() != process.cmdline():
+                        peaks[member.pid] = int(status.split("VmHWM:")[1].split()[0])
+        try:
+            output += os.read(ours, 65536)
+        except BlockingIOError:
+            continue
+        except OSError:
+            break
+    process.wait()
+    os.close(ours)
+    return time.perf_counter() - started, output.decode(), sum(peaks.values()) / 1024
+
+
+def main(rounds):
+    with tempfile.TemporaryDirectory() as scratch:
+        python = prepare(Path(scratch))
+        machine = driver.variables(driver.build(scratch), [driver.RTX_4090], 580)
+        environment = {**os.environ, **machine, "TERM": "xterm"}
+        offline = without_network()
+        commands = {
+            "envdoctor --json": [*offline, python.with_name("envdoctor"), "--json"],
+            "envdoctor": [*offline, python.with_name("envdoctor")],
+            "cuda-doctor": [*offline, python.with_name("cuda-doctor"), "diagnose"],
+            "import torch": [*offline, python, "-c", "import torch"],
+        }
+        outputs = {name: run(command, environment)[1] for name, command in commands.items()}
+        report = json.loads(outputs["envdoctor --json"])
+        assert report["verdict"] == "healthy", report
+        assert report["snapshot"]["driver"]["cuinit"]["value"] == 0
+        assert "2.14.1" in outputs["cuda-doctor"], outputs["cuda-doctor"]
+        assert "Error" not in outputs["import torch"], outputs["import torch"]
+
+        times = {name: [] for name in commands}
+        for _ in range(rounds):
+            for name, command in commands.items():
+                times[name].append(run(command, environment)[0])
+        memory = {
+            name: max(run(command, environment, watch_memory=True)[2] for _ in range(3))
+            for name, command in commands.items()
+        }
+
+    median = {name: statistics.median(samples) for name, samples in times.items()}
+    print("| command | median | range | memory | against cuda-doctor | against `import torch` |")
+    print("|---|---|---|---|---|---|")
+    for name, samples in times.items():
+        ratios = [
+            f"{median[other] / median[name]:.1f}x, 1/{memory[other] / memory[name]:.1f} memory"
+            if name.startswith("envdoctor")
+            else ""
+            for other in ("cuda-doctor", "import torch")
+        ]
+        spread = f"{min(samples) * 1000:.0f}-{max(samples) * 1000:.0f} ms"
+        cells = [f"`{name}`", f"{median[name] * 1000:.0f} ms", spread, f"{memory[name]:.0f} MiB"]
+        print(f"| {' | '.join(cells + ratios)} |")
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 15)

@@ -1,0 +1,96 @@
+import ctypes
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support import driver, report_schema, standins
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+AMBIENT = ("CUDA", "NVIDIA_", "TORCH_", "SLURM_", "COLAB_", "KAGGLE_", "WSL_", "FORCE_COLOR")
+
+
+@pytest.fixture(autouse=True)
+def _without_ambient_settings(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(AMBIENT) or name in ("PYTHONPATH", "CXX", "COLUMNS", "NO_COLOR"):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def driver_folder(tmp_path_factory):
+    return driver.build(tmp_path_factory.mktemp("driver"))
+
+
+@pytest.fixture
+def simulate(driver_folder, monkeypatch):
+    """Put a machine in front of every process that the test starts."""
+
+    def use(gpus, version, **faults):
+        for name, value in driver.variables(driver_folder, gpus, version, **faults).items():
+            monkeypatch.setenv(name, value)
+
+    return use
+
+
+@pytest.fixture
+def no_driver():
+    try:
+        ctypes.CDLL("libnvidia-ml.so.1")
+    except OSError:
+        return
+    pytest.skip("needs a machine without NVIDIA's driver")
+
+
+@pytest.fixture
+def program(tmp_path, monkeypatch):
+    """Write a shell script into a folder at the front of PATH."""
+    folder = tmp_path / "tools" / "bin"
+    folder.mkdir(parents=True)
+    monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
+
+    def write(name, body):
+        path = folder / name
+        path.write_text(f"#!/bin/sh\n{body}\n")
+        path.chmod(0o755)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def env(tmp_path):
+    """An environment with a stand-in for torch 2.14.1 and its torchvision."""
+    return standins.build("torch2.14", tmp_path / "env")
+
+
+class Result:
+    def __init__(self, process):
+        self.code, self.out, self.err = process.returncode, process.stdout, process.stderr
+        assert "Traceback" not in self.err + self.out
+
+    @property
+    def report(self):
+        report = json.loads(self.out)
+        report_schema.validate(report)
+        return report
+
+    @property
+    def loud(self):
+        return [f["id"] for f in self.report["findings"] if f["severity"] != "note"]
+
+
+@pytest.fixture
+def doctor():
+    def run(*arguments, command=(sys.executable, "-m", "envdoctor"), cwd=CHECKOUT):
+        words = [str(word) for word in (*command, *arguments)]
+        return Result(subprocess.run(words, capture_output=True, text=True, cwd=cwd, timeout=120))
+
+    return run

@@ -1,0 +1,81 @@
+"""The published schema of the report, which is made from the model's types.
+
+python -m tests.support.report_schema > docs/report.schema.json
+"""
+
+import json
+from functools import lru_cache
+from pathlib import Path
+from typing import Union, get_type_hints
+
+import jsonschema
+
+from envdoctor.model.codec import SCHEMA_VERSION
+from envdoctor.model.diagnosis import SEVERITIES, Diagnosis
+from envdoctor.model.fact import Fact
+
+PUBLISHED = Path(__file__).resolve().parents[2] / "docs" / "report.schema.json"
+SIDES = ["environment", "code", "resources"]
+ENUMS = {"verdict": [*SIDES, "healthy", "unknown"], "side": SIDES, "severity": list(SEVERITIES)}
+SCALARS = {str: "string", int: "integer", bool: "boolean"}
+
+
+def generate():
+    definitions = {
+        "Fact": {
+            "type": "object",
+            "required": ["state"],
+            "properties": {
+                "state": {"enum": ["known", "absent", "unknown", "failed"]},
+                "source": {"type": "string"},
+                "reason": {"type": "string"},
+            },
+            "if": {"properties": {"state": {"const": "known"}}},
+            "then": {"required": ["value", "source"]},
+            "else": {"required": ["reason"]},
+        }
+    }
+
+    def record(kind):
+        properties = {
+            name: {"enum": ENUMS[name]} if name in ENUMS else describe(hint)
+            for name, hint in get_type_hints(kind).items()
+        }
+        return {"type": "object", "required": list(properties), "properties": properties}
+
+    def describe(kind):
+        origin = getattr(kind, "__origin__", None)
+        inner = describe(kind.__args__[0]) if origin else None
+        if origin is Fact:
+            return {"allOf": [{"$ref": "#/definitions/Fact"}], "properties": {"value": inner}}
+        if origin is tuple:
+            return {"type": "array", "items": inner}
+        if origin is Union:
+            return {"type": [inner["type"], "null"]}
+        if kind in SCALARS:
+            return {"type": SCALARS[kind]}
+        definitions[kind.__name__] = record(kind)
+        return {"$ref": f"#/definitions/{kind.__name__}"}
+
+    top = record(Diagnosis)
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "envdoctor report",
+        "type": "object",
+        "required": ["schema_version", *top["required"]],
+        "properties": {"schema_version": {"const": SCHEMA_VERSION}, **top["properties"]},
+        "definitions": definitions,
+    }
+
+
+@lru_cache(maxsize=None)
+def _validator():
+    return jsonschema.Draft7Validator(json.loads(PUBLISHED.read_text()))
+
+
+def validate(report):
+    _validator().validate(report)
+
+
+if __name__ == "__main__":
+    print(json.dumps(generate(), indent=1))

@@ -1,0 +1,135 @@
+"""What the formats show, hide and escape."""
+
+import json
+import os
+import pty
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+import envdoctor
+from envdoctor import redact
+from envdoctor.diagnose import diagnose
+from envdoctor.model import codec
+from envdoctor.model.diagnosis import Diagnosis
+from envdoctor.report import Report
+from tests.support import report_schema, standins
+from tests.support.driver import RTX_4090
+from tests.support.snapshots import MATRIX, examine
+
+TOKEN = "hf_" + "aB3" * 10
+PRIVATE = ["wlovelace", "10.20.30.40", "fe80::1ff:fe23", "hunter2", TOKEN, "a1b20001", "node-77"]
+
+
+@pytest.fixture
+def personal(tmp_path, simulate, monkeypatch):
+    """A machine with something private wherever a report could pick it up."""
+    home = tmp_path / "wlovelace"
+    simulate([RTX_4090], 535)
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("USER", "wlovelace")
+    monkeypatch.setenv("HOSTNAME", "node-77.lab.example")
+    monkeypatch.setenv("CUDA_HOME", "/net/10.20.30.40/node-77/wlovelace_cuda")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-a1b20001")
+    monkeypatch.setenv("CC", f"distcc https://me:hunter2@[fe80::1ff:fe23]/ {TOKEN}")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "never-collected")
+    return standins.build("torch2.14", home / "my env")
+
+
+@pytest.mark.parametrize("form", ["json", "markdown"])
+def test_shared_formats_hold_nothing_private(form, personal, doctor):
+    out = doctor("--python", personal.python, "--format", form).out.replace("\\", "")
+    assert [word for word in [*PRIVATE, "never-collected"] if word in out] == []
+    for kept in ("9.24.0.43", "535.104.05", "~/my env/bin/python"):
+        assert kept in out
+
+
+def test_the_terminal_and_no_redact_keep_paths_but_no_secret(personal, doctor):
+    for options in (["-v"], ["--json", "--no-redact"]):
+        out = doctor("--python", personal.python, *options).out
+        assert "wlovelace" in out
+        assert "hunter2" not in out
+        assert TOKEN not in out
+
+
+@given(st.sampled_from(["will", "error", "driver", "cu126", "install", "known", "torch", "the"]))
+def test_a_name_that_is_also_a_word_changes_no_result(name):
+    found = examine(driver="535.1")
+    shared = redact.for_sharing(found, redact.Identity([f"/home/{name}"], [name], [name]))
+    assert shared.plan == found.plan
+    assert [f[:3] + f[-3:] for f in shared.findings] == [f[:3] + f[-3:] for f in found.findings]
+    report_schema.validate({"schema_version": 1, **codec.encode(shared)})
+
+
+HOSTILE = "[bold]x[/] <script>`a`</script> \x1b[2J $(id) | [l](http://h) ![i](j) *b* _c_ \n# h @me"
+
+
+@given(st.just(HOSTILE) | st.text())
+def test_foreign_text_stays_text(text):
+    def render(value):
+        variables = {"TORCH_CUDA_ARCH_LIST": f"x{value}"}
+        report = Report(*examine(driver="535.1", variables=variables))
+        tokens = (
+            MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(report.to_markdown())
+        )
+        inline = [child.type for token in tokens for child in token.children or ()]
+        return str(report), [t.type for t in tokens], [kind for kind in inline if kind != "text"]
+
+    terminal, *structure = render(text)
+    assert structure == list(render("")[1:])
+    assert not set(terminal) & {"\x1b", "\r", "\x9b", "\u202e"}
+
+
+def test_a_healthy_machine_fits_one_screen_with_the_verdict_first(env, simulate, doctor):
+    simulate([RTX_4090] * 8, 580)
+    lines = doctor("--python", env.python).out.splitlines()
+    assert lines[0].startswith("Healthy")
+    assert len(lines) <= 24
+    assert all(len(line) <= 80 or str(env.python) in line for line in lines)
+
+
+def test_on_a_narrow_terminal_there_is_colour_and_a_command_stays_whole(env, simulate):
+    simulate([RTX_4090], 535)
+    (env.site / "torch/nn/__init__.py").unlink()
+    ours, theirs = pty.openpty()
+    subprocess.run(
+        [sys.executable, "-m", "envdoctor", "--python", str(env.python)],
+        stdout=theirs,
+        env={**os.environ, "COLUMNS": "60", "TERM": "xterm"},
+    )
+    shown = os.read(ours, 1 << 16).decode()
+    os.close(ours)
+    os.close(theirs)
+    assert "\x1b[1;31merror  driver-too-old" in shown
+    assert envdoctor.check(env.python).plan.commands[0] in shown
+
+
+def test_check_returns_what_the_command_prints(env, simulate, doctor):
+    simulate([RTX_4090], 535)
+    report, printed = envdoctor.check(env.python), doctor("--python", env.python, "--json").report
+    assert isinstance(report, envdoctor.Report)
+    for key in ("verdict", "findings", "plan"):
+        assert report.to_dict()[key] == printed[key]
+    assert codec.decode(Diagnosis, report.to_dict(redact=False)) == report
+
+
+@pytest.mark.parametrize("path", sorted(Path(__file__).parent.glob("reports/*.json")), ids=str)
+def test_a_released_report_opens_whole(path):
+    saved = json.loads(path.read_text())
+    del saved["schema_version"]
+    opened = codec.decode(Diagnosis, saved)
+
+    def within(old, new):
+        if isinstance(old, dict):
+            return all(key in new and within(old[key], new[key]) for key in old)
+        if isinstance(old, list):
+            return len(old) == len(new) and all(map(within, old, new))
+        return old == new
+
+    assert within(saved, codec.encode(opened))
+    assert diagnose(opened.snapshot, MATRIX).findings[0].id == opened.findings[0].id

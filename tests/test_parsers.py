@@ -1,0 +1,106 @@
+import contextlib
+import io
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from envdoctor.model import mask, versions
+from envdoctor.model.fact import Unavailable, absent, known
+from envdoctor.parse import elf, package_files
+
+UUIDS = [("GPU-aa11",), ("GPU-aa22", "MIG-cc", "MIG-dd"), ("GPU-bb33",)]
+
+
+@pytest.mark.parametrize(
+    ("value", "visible"),
+    [
+        ("", ()),
+        ("2, 0", (2, 0)),
+        ("1gpu,2", (1, 2)),
+        ("0,-1,1", (0,)),
+        ("0,3,1", (0,)),
+        ("0,", (0,)),
+        ("1,0,1", ()),
+        ("'0'", ()),
+        ("GPU-b,GPU-aa1", (2, 0)),
+        ("GPU-aa", ()),
+        ("GPU-b,0", (2,)),
+        ("MIG-cc,MIG-dd", (1,)),
+        ("MIG-GPU-aa22/1/0", (1,)),
+    ],
+)
+def test_mask(value, visible):
+    assert mask.resolve(value, UUIDS).visible == visible
+
+
+@given(st.text("0123,-+ GPUMIab/"))
+def test_any_mask_gives_distinct_gpus_that_exist(value):
+    visible = mask.resolve(value, UUIDS).visible
+    assert len(set(visible)) == len(visible)
+    assert set(visible) <= {0, 1, 2}
+
+
+@pytest.mark.parametrize(
+    ("version", "release", "tag"),
+    [
+        ("2.1.0", "2.1.0", None),
+        ("2.5.1.post303", "2.5.1", None),
+        ("2.1.0+cu121.with.pypi.cudnn", "2.1.0", "cu121"),
+        ("2.0.1+rocm5.4.2", "2.0.1", "rocm5.4.2"),
+        ("2.0.1+cpu.cxx11.abi", "2.0.1", "cpu"),
+        ("2.9.0.dev20250801+cu128", None, "cu128"),
+        ("2.3.0a0+ebedce2.nv24.2", None, None),
+        ("2.1.0+custom", None, None),
+    ],
+)
+def test_versions(version, release, tag):
+    assert (versions.release_of(version), versions.variant_tag(version)) == (release, tag)
+
+
+@pytest.mark.parametrize(
+    ("line", "specifier"),
+    [
+        ("torch (==1.10.0+cu102)", "==1.10.0"),
+        ("torch>=2.1, <3", ">=2.1,<3"),
+        ("torch", None),
+        ("torchdata==0.7", None),
+        ('torch==2.0; extra == "all"', None),
+    ],
+)
+def test_torch_requirement(line, specifier):
+    assert package_files.torch_requirement(f"Name: x\nRequires-Dist: {line}\n") == specifier
+
+
+def test_arch_lists():
+    header = '#define NVCC_FLAGS_EXTRA "-gencode;arch=compute_90a,code=sm_90a;-gencode;arch=compute_120,code=[sm_120,compute_120]"'  # noqa: E501
+    assert package_files.configured_archs(header) == ("sm_90a", "sm_120", "compute_120")
+    rodata = b"\0sm_80\0sm_75 sm_80 compute_80\0only sm_90 and sm_100 and later\0"
+    assert package_files.embedded_archs(rodata) == ("sm_75", "sm_80", "compute_80")
+
+
+@pytest.fixture(scope="module")
+def library(driver_folder):
+    return (driver_folder / "libcuda.so.1").read_bytes()
+
+
+def test_elf_section(library):
+    assert b"SIM_GPUS\0" in elf.read_section(io.BytesIO(library), ".rodata")
+    with pytest.raises(ValueError, match="cut short"):
+        elf.read_section(io.BytesIO(library[:5000]), ".rodata")
+
+
+@given(st.lists(st.tuples(st.integers(-2000, 63), st.integers(0, 255)), min_size=1))
+def test_a_damaged_elf_gives_bytes_or_a_value_error(library, edits):
+    data = bytearray(library)
+    for offset, byte in edits:
+        data[offset] = byte
+    with contextlib.suppress(ValueError):
+        assert elf.read_section(io.BytesIO(data), ".rodata") in data
+
+
+def test_a_fact_cannot_be_mistaken_for_its_value():
+    with pytest.raises(TypeError):
+        bool(known(False, "here"))
+    with pytest.raises(Unavailable, match="not here"):
+        _ = absent("not here").value

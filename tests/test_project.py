@@ -1,0 +1,49 @@
+"""The layout and the generated documents stay as they are described."""
+
+import ast
+import json
+from pathlib import Path
+
+from envdoctor.render import reference
+from envdoctor.rules import RULES
+from tests.support import report_schema
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+MAY_IMPORT = {
+    "model": set(),
+    "parse": set(),
+    "host": set(),
+    "knowledge": set(),
+    "redact": set(),
+    "probes": {"host", "parse"},
+    "rules": {"knowledge"},
+    "engine": {"knowledge", "rules"},
+    "plan": {"knowledge", "rules", "engine"},
+    "diagnose": {"knowledge", "engine", "plan", "__version__"},
+    "render": {"rules"},
+    "report": {"redact", "render"},
+    "api": {"probes", "knowledge", "rules", "diagnose", "report"},
+    "cli": {"api", "rules", "redact", "render", "__version__"},
+    "__init__": {"api", "report"},
+    "__main__": {"cli"},
+}
+
+
+def test_imports_go_one_way():
+    for path in (CHECKOUT / "envdoctor").rglob("*.py"):
+        part = Path(path.relative_to(CHECKOUT / "envdoctor").parts[0]).stem
+        imported = {
+            f"{node.module}.{alias.name}".split(".")[1]
+            for node in ast.walk(ast.parse(path.read_text()))
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("envdoctor")
+            for alias in node.names
+        }
+        assert imported <= MAY_IMPORT[part] | {part, "model"}, path
+
+
+def test_the_published_schema_is_current():
+    assert json.loads(report_schema.PUBLISHED.read_text()) == report_schema.generate()
+
+
+def test_the_page_of_findings_is_current():
+    assert (CHECKOUT / "docs/findings.md").read_text() == reference.as_markdown(RULES)
