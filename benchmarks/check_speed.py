@@ -84,7 +84,7 @@ def main(rounds):
         report = json.loads(outputs["envdoctor --json"])
         assert report["verdict"] == "healthy", report
         assert report["snapshot"]["driver"]["cuinit"]["value"] == 0
-        assert "2.14.1" in outputs["cuda-doctor"], outputs["cuda-doctor"]
+        assert "+cu130" in outputs["cuda-doctor"], outputs["cuda-doctor"]
         assert "Error" not in outputs["import torch"], outputs["import torch"]
 
         times = {name: [] for name in commands}

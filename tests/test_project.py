@@ -5,8 +5,10 @@ import json
 from pathlib import Path
 
 from envdoctor.render import reference
+from envdoctor.report import Report
 from envdoctor.rules import RULES
 from tests.support import report_schema
+from tests.support.snapshots import examine
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 MAY_IMPORT = {
@@ -47,3 +49,17 @@ def test_the_published_schema_is_current():
 
 def test_the_page_of_findings_is_current():
     assert (CHECKOUT / "docs/findings.md").read_text() == reference.as_markdown(RULES)
+
+
+def test_the_readmes_example_is_real_output():
+    shown = (CHECKOUT / "README.md").read_text().split("```text\n")[1].split("```")[0]
+    found = examine("1.10.0+cu113", python="3.9.0", packages=["torchvision 0.11.1+cu113"])
+    output = str(Report(*found))
+    finding, _, plan = shown.partition("Plan\n")
+    assert finding.partition("  Seen:")[0] in output
+    assert plan in output
+
+
+def test_the_python_example_runs(capsys):
+    exec((CHECKOUT / "docs/usage.md").read_text().split("```python\n")[1].split("```")[0], {})
+    assert "Compilers" in capsys.readouterr().out

@@ -31,6 +31,7 @@ class Matrix:
         self.families = {r["cc"]: _row(rows.Family, r) for r in gpus["families"]}
         self._builds = torch["builds"]
         self._arch_tokens = toolkits["arch_tokens"]
+        self._arch_names = toolkits["arch_names"]
         self._gpus = gpus
 
     def release(self, version: str) -> rows.Release | None:
@@ -56,12 +57,13 @@ class Matrix:
         return earlier[-1].floor[system] if earlier else None
 
     def arch_tokens(self, torch: str) -> set[str]:
-        """What this torch accepts in TORCH_CUDA_ARCH_LIST, without +PTX and family names."""
+        """What this torch accepts in TORCH_CUDA_ARCH_LIST; empty where that is not known."""
         tokens: set[str] = set()
-        for row in self._arch_tokens:
+        for row in self._arch_tokens if self.release(torch) else ():
             if numbers(row["torch"]) <= numbers(torch):
                 tokens = (tokens | set(row["adds"].split())) - set(row.get("drops", "").split())
-        return tokens
+        names = {row["name"] for row in self._arch_names if tokens.intersection(row["cc"])}
+        return tokens | {f"{token}+PTX" for token in tokens} | names
 
     def capability_by_name(self, name: str) -> str | None:
         """None for a name that is unknown, or that was sold with several chips."""

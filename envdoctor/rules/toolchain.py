@@ -76,14 +76,11 @@ def arch_list_rejected(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
     value = snapshot.variable("TORCH_CUDA_ARCH_LIST")
     if not value or snapshot.torch.value.backend != "cuda":
         return
-    version = snapshot.torch.value.version
-    tokens = matrix.arch_tokens(version) if matrix.release(version) else set()
-    families = {family.family for family in matrix.families.values()}
-    for entry in re.split("[; ]", value) if tokens else ():
-        if re.sub(r"\+PTX$", "", entry) not in tokens and entry.split("+")[0] not in families:
-            yield Finding(
-                NOTE,
-                f"This torch rejects an entry of TORCH_CUDA_ARCH_LIST. {_HARMLESS}",
-                evidence=(f'"{entry}" in "{value}"',),
-            )
-            return
+    accepted = matrix.arch_tokens(snapshot.torch.value.version)
+    rejected = [entry for entry in re.split("[; ]", value) if entry not in accepted]
+    if accepted and rejected:
+        yield Finding(
+            NOTE,
+            f"This torch rejects an entry of TORCH_CUDA_ARCH_LIST. {_HARMLESS}",
+            evidence=(f'"{rejected[0]}" in "{value}"',),
+        )
