@@ -122,11 +122,20 @@ def _write(text: str, path: str | None) -> None:
         raise api.UsageError(f"cannot write {path}: {error.strerror}") from error
 
 
+def _complain(message: str) -> int:
+    from envdoctor.redact import plain
+
+    print(f"envdoctor: {plain(message)}", file=sys.stderr)
+    return 2
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if not words or (words[0].startswith("-") and words[0] not in ("-h", "--help", "--version")):
         words.insert(0, "check")
     arguments = _parser().parse_args(words)
+    if not sys.stdout:
+        return _complain("standard output is closed")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -135,12 +144,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         finally:
             sys.stdout.flush()
     except api.UsageError as error:
-        from envdoctor.redact import plain
-
-        print(f"envdoctor: {plain(str(error))}", file=sys.stderr)
-        return 2
-    except BrokenPipeError:
+        return _complain(str(error))
+    except OSError as error:
+        # Python would try the unwritten output again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        return 141 if isinstance(error, BrokenPipeError) else _complain(str(error))
     except KeyboardInterrupt:
         return 130

@@ -43,7 +43,9 @@ def _backend(snapshot: Snapshot) -> str:
 def _summary(snapshot: Snapshot, judgement: Judgement) -> str:
     if judgement.verdict == "unknown":
         topic = next(skip.rule.topic for skip in judgement.skipped if skip.rule.essential)
-        return f"Could not tell: unable to check {topic}."
+        return (
+            f"Could not tell: unable to check {'that Python' if snapshot.python.failed else topic}."
+        )
     if judgement.verdict == "healthy":
         cpu_only = _backend(snapshot) in ("cpu", "cuda") and not snapshot.visible.get()
         if cpu_only and not snapshot.within("jetson"):

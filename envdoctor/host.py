@@ -51,8 +51,8 @@ class Outcome(NamedTuple):
 class Child:
     """A program that runs beside the caller until `wait`."""
 
-    def __init__(self, argv: tuple[str, ...], timeout: float, deadline: float) -> None:
-        self._timeout, self._deadline = timeout, deadline
+    def __init__(self, argv: tuple[str, ...], timeout: float) -> None:
+        self._timeout, self._deadline = timeout, time.monotonic() + timeout
         self._process: subprocess.Popen[bytes] | None = None
         self._start_error = ""
         try:
@@ -116,16 +116,14 @@ class Child:
 
 
 class Children:
-    """Starts programs under one deadline, and leaves none running when its block ends."""
+    """Starts programs with a deadline each, and leaves none running when its block ends."""
 
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
-        self._deadline = time.monotonic() + timeout
         self._started: list[Child] = []
 
     def start(self, *argv: str) -> Child:
-        # One that starts after another has used up the time still gets a moment.
-        child = Child(argv, self._timeout, max(self._deadline, time.monotonic() + _GRACE))
+        child = Child(argv, self._timeout)
         self._started.append(child)
         return child
 

@@ -19,18 +19,21 @@ _SECRETS = (
     (r"(?i)(bearer )[\w.~+/=-]{8,}", r"\1<secret>"),
     (
         r"(?<![A-Za-z0-9])(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[a-z]-|pypi-Ag|nvapi-|eyJ)"
-        r"[\w.-]{16,}|A[KS]IA[A-Z0-9]{16}",
+        r"[\w.-]{0,40}?[A-Za-z0-9]{16}[\w.-]*|A[KS]IA[A-Z0-9]{16}",
         "<secret>",
     ),
 )
+_UUID = (r"\b(GPU|MIG)-[0-9a-fA-F]{2}[0-9a-fA-F-]*(?!\w)", r"\1-<uuid>")
 _PERSONAL = (
-    (r"\b(GPU|MIG)-[0-9a-fA-F]{2}[0-9a-fA-F-]*(?!\w)", r"\1-<uuid>"),
+    _UUID,
+    (r"(?i)([/\\]users[/\\])[^/\\:;\"']+(?=[/\\])", r"\1<user>"),  # Windows names have spaces.
     (r"(?i)((?:/home|/users|\\users)[/\\])[^/\\\s:;\"']+", r"\1<user>"),
     (r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)*\.[A-Za-z]{2,}", "<email>"),
     (r"(?i)(?<![\w:])(?:(?:[0-9a-f]{1,4}:){1,6}(?::[0-9a-f]{1,4}){1,6})(?![\w:])", "<address>"),
     (r"(?i)(?<![\w:])(?:[0-9a-f]{1,4}:){5,7}[0-9a-f]{1,4}(?![\w:])", "<address>"),
 )
 _IPV4 = r"(?<![\w.])(?:(?:25[0-5]|2[0-4]\d|1?\d?\d)\.){3}(?:25[0-5]|2[0-4]\d|1?\d?\d)(?!\w|\.\d)"
+_LIBRARY_BEFORE_VERSION = r"(?i)(cuda|cudnn|nccl|tensorrt|cu\d+|x86_64)[-_/ =]*$"
 # Account and host names that identify nobody, and that are also words of ours or of paths.
 _COMMONPLACE = re.compile(
     r"(?i)root|user|admin|test|ubuntu|localhost|nvidia|cuda|(py)?torch|python|pip|conda|[cg]pu"
@@ -42,7 +45,8 @@ _VERBATIM = frozenset(
     "cuda_runtime cudnn status abi environment installer system machine contexts vendor changes "
     "envdoctor_version matrix_date".split()
 )
-_PROSE = frozenset("summary title details text notes command commands".split())
+_COMMANDS = ("command", "commands")
+_PROSE = ("summary", "title", "details", "text", "notes", *_COMMANDS)
 
 
 class Identity(NamedTuple):
@@ -64,12 +68,18 @@ def this_machine() -> Identity:
             homes.append(account.pw_dir)
             users.append(account.pw_name)
     homes += map(os.path.realpath, tuple(homes))
-    return Identity(homes, users, hosts + [host.partition(".")[0] for host in hosts])
+    parts = [host.partition(".") for host in hosts]
+    hosts += [name for name, _, _ in parts] + [domain for _, _, domain in parts if "." in domain]
+    return Identity(homes, users, hosts)
 
 
 def for_terminal(diagnosis: Diagnosis) -> Diagnosis:
     """Without secrets and control characters. Paths stay, so that commands paste and run."""
-    return cast(Diagnosis, _rewrite(diagnosis, "", lambda text, field: plain(text)))
+
+    def show(text: str, field: str) -> str:
+        return _printable(text) if field in _COMMANDS else plain(text)
+
+    return cast(Diagnosis, _rewrite(diagnosis, "", show))
 
 
 def for_sharing(diagnosis: Diagnosis, identity: Identity) -> Diagnosis:
@@ -84,23 +94,29 @@ def for_sharing(diagnosis: Diagnosis, identity: Identity) -> Diagnosis:
 
     def without_names(text: str) -> str:
         for name in telling:
-            text = re.sub(rf"(?i)(?<![a-z0-9<]){re.escape(name)}(?![a-z>])", names[name], text)
+            # A short name is often part of another word, so it has to stand alone.
+            pattern = re.escape(name) if len(name) > 4 else f"(?<![a-z<]){re.escape(name)}(?![a-z])"
+            text = re.sub(f"(?i){pattern}", names[name], text)
         return text
+
+    def without_address(match: re.Match[str]) -> str:
+        named = re.search(_LIBRARY_BEFORE_VERSION, match.string[: match.start()])
+        return match.group() if named or match.group() in versions else "<address>"
 
     def share(text: str, field: str) -> str:
         if field in _VERBATIM:  # Only a build's +tag is free text there.
             return re.sub(r"\+.*", lambda tag: without_names(tag.group()), plain(text))
-        if python and field in ("command", "commands"):
+        if python and field in _COMMANDS:
             first = shell.line(snapshot, python.executable)
             later = shell.line(snapshot, "--python", python.executable)
             text = "python" + text[len(first) :] if text.startswith(f"{first} ") else text
-            return plain(text.replace(later, "--python python"))
+            return _printable(re.sub(*_UUID, text.replace(later, "--python python")))
         for home in homes:
             text = re.sub(rf"(?<![\w.-]){re.escape(home)}(?![\w.-])", "~", text)
         text = plain(text)
         for pattern, replacement in _PERSONAL:
             text = re.sub(pattern, replacement, text)
-        text = re.sub(_IPV4, lambda m: m.group() if m.group() in versions else "<address>", text)
+        text = re.sub(_IPV4, without_address, text)
         return text if field in _PROSE else without_names(text)
 
     return cast(Diagnosis, _rewrite(diagnosis, "", share))
@@ -110,6 +126,10 @@ def plain(text: str) -> str:
     if re.search(r"[:=_-]|A[KS]IA|eyJ|earer", text):
         for pattern, replacement in _SECRETS:
             text = re.sub(pattern, replacement, text)
+    return _printable(text)
+
+
+def _printable(text: str) -> str:
     if text.isprintable():
         return text
     return re.sub(_CONTROL, lambda match: ascii(match.group())[1:-1], text)

@@ -65,6 +65,12 @@ def test_a_closed_pipe_is_quiet():
     assert (process.returncode, process.stderr) == (141, b"")
 
 
+@pytest.mark.parametrize("redirection", [">/dev/full", ">&-"])
+def test_output_that_cannot_be_written(redirection, doctor):
+    result = doctor(command=("sh", "-c", f'"$0" -m envdoctor {redirection}', sys.executable))
+    assert (result.code, result.err.count("\n")) == (2, 1)
+
+
 def test_a_path_that_the_locale_cannot_show(doctor, tmp_path, monkeypatch):
     env = standins.build("torch2.14", tmp_path / "研究")
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import envdoctor
-from tests.support.driver import A100, FUTURE_GPU, GTX_1080_TI, RTX_4090, T4
+from tests.support.driver import A100, FUTURE_GPU, GTX_1080_TI, RTX_4090, RTX_5090, T4
 from tests.support.snapshots import loud, notes
 
 SECOND_GPU = "GPU-a1b20002"
@@ -46,6 +46,8 @@ def test_an_unknown_gpu_of_unknown_capability_is_not_called_healthy(env, simulat
         ({"cuInit": 802}, "cuda-init-failed", "fabric manager"),
         ({"cuInit": 34}, "cuda-init-failed", "stubs"),
         ({"cuInit": 100}, "cuda-init-failed", "nvidia_uvm"),
+        ({"nvmlInitWithFlags": 18}, "driver-library-mismatch", "Reboot"),
+        ({"nvmlDeviceGetHandleByIndex_v2": 4, "cuInit": 100}, "cuda-init-failed", "/dev/nvidia"),
         ({"cuInit": 803}, "driver-library-mismatch", "Reboot"),
         ({"cuInit": 804}, "driver-library-mismatch", "cuda-compat"),
         ({"cuInit": "crash"}, "driver-unresponsive", "dmesg"),
@@ -87,7 +89,7 @@ def test_a_gpu_of_another_job_is_left_out(env, simulate):
         ("1", "PCI_BUS_ID", []),
         (SECOND_GPU, None, []),
         ("0,7", None, []),
-        ("0,7,1", None, ["warning devices-hidden"]),
+        ("0,7,1", None, ["warning devices-hidden", "warning gpu-too-old-for-torch"]),
     ],
 )
 def test_only_visible_gpus_are_judged(mask, order, expected, env, simulate, monkeypatch):
@@ -161,3 +163,27 @@ def test_an_nvidia_smi_that_talks_nonsense_is_not_read_as_no_gpu(env, program):
     report = envdoctor.check(env.python)
     assert report.verdict == "unknown"
     assert "nvidia-smi printed no list of GPUs" in report.findings[0].evidence
+
+
+@pytest.mark.usefixtures("no_driver")
+def test_a_hanging_python_does_not_use_up_nvidia_smis_time(program):
+    program("nvidia-smi", "sleep 1; echo 'Tesla T4, GPU-12, 580.65.06, 15360, 7.5, [N/A]'")
+    report = envdoctor.check(program("hangs", "exec sleep 600"), timeout=4)
+    assert (loud(report), report.snapshot.driver.version.value) == ([], "580.65.06")
+
+
+@pytest.mark.parametrize(
+    ("gpus", "mask", "command"),
+    [
+        ([RTX_4090] * 4, "2,7,3", "export CUDA_VISIBLE_DEVICES=2,3"),
+        ([RTX_4090] * 4, "1,1", "export CUDA_VISIBLE_DEVICES=1"),
+        ([GTX_1080_TI, RTX_5090], "", "export CUDA_DEVICE_ORDER=PCI_BUS_ID CUDA_VISIBLE_DEVICES=1"),
+    ],
+)
+def test_a_mask_is_mended_by_one_command(gpus, mask, command, env, simulate, monkeypatch):
+    simulate(gpus, 580)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", mask)
+    assert envdoctor.check(env.python).plan.commands == (command,)
+    for assignment in command.split()[1:]:
+        monkeypatch.setenv(*assignment.split("="))
+    assert envdoctor.check(env.python).verdict == "healthy"

@@ -97,6 +97,50 @@ def test_a_half_deleted_torch_is_reinstalled(gone, env):
     assert report.snapshot.gpus.known
 
 
+@pytest.mark.parametrize(("kept", "damaged"), [(0, True), (5000, True), (None, False)])
+def test_a_cut_library_is_damage_and_a_stripped_one_is_not(kept, damaged, env, driver_folder):
+    library = (driver_folder / "libcuda.so.1").read_bytes()
+    (env.site / "torch/lib/libtorch_cpu.so").write_bytes(library[:kept])
+    env.write("torch-2.14.1.dist-info/RECORD", "torch/lib/libtorch_cpu.so,sha256=0,99999999\n")
+    assert loud(envdoctor.check(env.python)) == ["error install-damaged"] * damaged
+
+
+@pytest.mark.parametrize("gone", ["version.py", "__init__.py"])
+def test_leftovers_without_a_record_are_damage(gone, env):
+    shutil.rmtree(env.site / "torch-2.14.1.dist-info")
+    (env.site / "torch" / gone).unlink()
+    report = envdoctor.check(env.python)
+    assert loud(report) == ["error install-damaged"]
+    assert "pip install torch==" in report.plan.commands[0]
+
+
+def test_a_companion_that_is_gone_but_for_its_record(env):
+    shutil.rmtree(env.site / "torchvision")
+    env.record("torchvision", "0.29.1", files=["torchvision/__init__.py"])
+    (command,) = envdoctor.check(env.python).plan.commands
+    assert command.endswith("install --force-reinstall --no-deps torchvision==0.29.1")
+
+
+def test_without_a_record_pip_is_not_asked_to_uninstall(env, simulate):
+    (env.site / "torch-2.14.1.dist-info/RECORD").unlink()
+    (env.site / "torch/_C.abi3.so").unlink()
+    assert "--ignore-installed torch==2.14.1" in envdoctor.check(env.python).plan.commands[0]
+    simulate([RTX_4090], 535)
+    assert "RECORD is gone" in envdoctor.check(env.python).plan.steps[0].text
+
+
+def test_a_torch_on_pythonpath_has_to_leave_it(env, tmp_path, simulate, monkeypatch):
+    simulate([RTX_4090], 535)
+    monkeypatch.setenv("PYTHONPATH", f"{env.site}/")
+    steps = envdoctor.check(standins.build("no-torch", tmp_path / "bare").python).plan.steps
+    assert "off PYTHONPATH" in steps[0].text
+
+
+def test_a_torch_for_another_python(env):
+    env.write("torch/_C.cpython-36m-x86_64-linux-gnu.so")
+    assert loud(envdoctor.check(env.python)) == ["error wrong-interpreter"]
+
+
 def test_without_the_header_the_matrix_gives_the_archs(env):
     shutil.rmtree(env.site / "torch/include")
     report = envdoctor.check(env.python)

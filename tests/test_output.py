@@ -66,6 +66,23 @@ def test_a_name_that_is_also_a_word_changes_no_result(name):
     report_schema.validate({"schema_version": 1, **codec.encode(shared)})
 
 
+@pytest.mark.parametrize(
+    ("path", "shared"),
+    [
+        ("/mnt/c/Users/Alice Smith/lib", "/mnt/c/Users/<user>/lib"),
+        ("/scratch/alicework:/data/2024alice", "/scratch/<user>work:/data/2024<user>"),
+        ("/net/fs1.corp.example/lib", "/net/fs1.<host>/lib"),
+        ("/opt/cudnn/8.9.2.26:/net/8.9.2.27", "/opt/cudnn/8.9.2.26:/net/<address>"),
+        ("/envs/hf_transformers_finetune/lib", "/envs/hf_transformers_finetune/lib"),
+    ],
+)
+def test_paths(path, shared, monkeypatch):
+    monkeypatch.setenv("USER", "alice")
+    monkeypatch.setenv("HOSTNAME", "gpu07.corp.example")
+    report = Report(*examine(variables={"LD_LIBRARY_PATH": path}))
+    assert report.to_dict()["snapshot"]["variables"][0]["value"] == shared
+
+
 HOSTILE = "[bold]x[/] <script>`a`</script> \x1b[2J $(id) | [l](http://h) ![i](j) *b* _c_ \n# h @me"
 
 

@@ -120,6 +120,19 @@ def test_the_driver_step_suits_the_torch_that_the_plan_installs():
     assert "torch==2.14.1+cu126" in steps[1].command
 
 
+def test_no_driver_is_named_that_has_dropped_the_card():
+    text = examine(driver=None, cards=["nvidia 1180 nouveau"]).plan.steps[0].text
+    assert "branch 470 is the last" in text
+    assert "580" not in text
+
+
+def test_no_cpu_package_is_installed_where_a_gpu_is_required():
+    packages = ["torchvision 0.28.0 cu130"]
+    plan = examine("2.13.0+cpu", driver=None, packages=packages, require_gpu=True).plan
+    assert plan.commands == ()
+    assert "until there is a GPU" in plan.notes[0]
+
+
 def test_a_newer_driver_is_not_offered_where_it_would_not_be_enough():
     assert examine(gpus=["6.1"], driver="535.1").plan.alternatives == ()
 

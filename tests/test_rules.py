@@ -137,7 +137,16 @@ def test_numpy_2_came_later_to_windows():
         ({"cards": ["nvidia 2684", "amd 744c"], "torch": "2.8.0+rocm6.4"}, [], ""),
         ({"require_gpu": True, "contexts": ["colab"]}, ["error driver-missing"], "runtime type"),
         ({"require_gpu": True, "contexts": ["wsl"]}, ["error driver-missing"], "in Windows"),
-        ({"require_gpu": True, "torch": "2.14.1+cpu"}, ["error driver-missing"], "NVIDIA GPU"),
+        (
+            {"require_gpu": True, "torch": "2.14.1+cpu"},
+            ["error driver-missing", "error torch-cpu-build"],
+            "NVIDIA GPU",
+        ),
+        (
+            {"require_gpu": True, "torch": None, "platform": "macos-arm64"},
+            ["warning torch-missing"],
+            "Install torch",
+        ),
         ({"require_gpu": True, "torch": "2.8.0+rocm6.4"}, ["error no-usable-gpu"], "AMD GPU"),
         ({"require_gpu": True, "torch": "2.8.0+rocm6.4", "cards": ["amd 744c"]}, [], ""),
         ({"require_gpu": True, "torch": "2.8.0 macos", "platform": "macos-arm64"}, [], ""),
@@ -152,7 +161,9 @@ def test_without_a_driver(options, expected, advice):
 
 def test_a_rocm_torch_on_an_nvidia_machine():
     assert loud(examine("2.8.0+rocm6.4")) == ["error torch-wrong-vendor"]
-    assert loud(examine("2.8.0+rocm6.4", cards=["amd 744c"])) == []
+    beside_amd = snapshot("2.8.0+rocm6.4", cards=["amd 744c"])
+    broken = beside_amd.driver._replace(status=fact("mismatch"))
+    assert loud(diagnose(beside_amd._replace(driver=broken), MATRIX)) == []
 
 
 def test_a_companion_fault_is_linked_under_the_cpu_build():

@@ -15,6 +15,8 @@ class Mask(NamedTuple):
     """That item was a repeat, which hides every GPU."""
     lost: tuple[int, ...] = ()
     """GPUs that are named, but only after that item."""
+    mended: str = ""
+    """The list without repeats and without items that name nothing."""
 
 
 def resolve(value: str, uuids: Sequence[Sequence[str]]) -> Mask:
@@ -36,12 +38,13 @@ def resolve(value: str, uuids: Sequence[Sequence[str]]) -> Mask:
         return (hits[0][0], item) if old_style else hits[0]
 
     devices = [lookup(item) for item in items]
+    mended = ",".join({device: item for item, device in zip(items, devices) if device}.values())
     visible: dict[int, None] = {}
     for position, device in enumerate(devices):
         if device is None:
             later = {d[0] for d in devices[position:] if d} - set(visible)
-            return Mask(tuple(visible), items[position], lost=tuple(sorted(later)))
+            return Mask(tuple(visible), items[position], lost=tuple(sorted(later)), mended=mended)
         if device in devices[:position]:
-            return Mask((), items[position], repeated=True)
+            return Mask((), items[position], repeated=True, mended=mended)
         visible[device[0]] = None
     return Mask(tuple(visible))

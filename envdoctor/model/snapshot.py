@@ -37,6 +37,10 @@ class Package(NamedTuple):
     variant: Optional[str] = None
     installer: Optional[str] = None
     requires_torch: Fact[str] = UNSEEN
+    importable: bool = True
+    """False where the installer's record is there and the package is not."""
+    removable: bool = True
+    """False where the list of its files is gone, without which pip will not replace it."""
 
     @property
     def label(self) -> str:
@@ -56,6 +60,8 @@ class Torch(NamedTuple):
     archs: Fact[Tuple[str, ...]] = UNSEEN
     numpy2: Fact[bool] = UNSEEN
     missing_files: Fact[Tuple[str, ...]] = UNSEEN
+    python: Fact[str] = UNSEEN
+    """The Python that it was compiled for."""
     shadowed_by: Optional[str] = None
 
     @property

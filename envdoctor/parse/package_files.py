@@ -31,10 +31,11 @@ def torch_requirement(metadata: str) -> str | None:
     return re.sub(r"\+[\w.]+|\s", "", match.group(1)) if match else None
 
 
-def essential_files(record: str) -> list[str]:
-    """The entries of torch's RECORD without which it cannot be imported or used."""
-    pattern = (
-        r"\n(torch/(?:[^/,\n]+\.(?:py|so|pyd)|\w+/__init__\.py"
-        r"|lib/[^/,\n]+\.(?:dll|dylib|so[.\d]*))),"
-    )
-    return [name for name in re.findall(pattern, "\n" + record) if "test" not in name]
+def essential_files(record: str) -> dict[str, int]:
+    """The modules and libraries in torch's RECORD, with their sizes. Its tests are left out."""
+    pattern = r"\n(torch(?:gen)?/[^,\n]+\.(?:pyd?|dll|dylib|so[.\d]*)),[^,\n]*,(\d*)"
+    return {
+        name: int(size or 0)
+        for name, size in re.findall(pattern, "\n" + record)
+        if "test" not in name and not name.startswith(("torch/include/", "torch/bin/"))
+    }

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+from typing import Iterator
+
 from envdoctor.knowledge.matrix import Matrix
 from envdoctor.knowledge.rows import Build
 from envdoctor.model import shell
@@ -17,7 +20,7 @@ def spell(change: Change, snapshot: Snapshot, matrix: Matrix) -> list[Step]:
     installs = _installs(change, snapshot, matrix)
     if not installs:
         return []
-    python, steps = snapshot.python.value, []
+    python, steps = snapshot.python.value, list(_obstacles(change, snapshot))
     executable, pip = python.executable, python.pip
     if python.externally_managed:
         text = (
@@ -28,7 +31,7 @@ def spell(change: Change, snapshot: Snapshot, matrix: Matrix) -> list[Step]:
         steps.append(Step(text, shell.line(snapshot, *make)))
         executable = f"{_NEW_VENV}/bin/python"
     elif pip is None and python.installer == "uv":
-        return [Step(text, _uv(snapshot, words)) for text, words in installs]
+        return steps + [Step(text, _uv(snapshot, words)) for text, words in installs]
     elif pip is None:
         command = shell.line(snapshot, executable, "-m", "ensurepip")
         steps.append(Step("Give this Python a pip.", command))
@@ -44,6 +47,26 @@ def spell(change: Change, snapshot: Snapshot, matrix: Matrix) -> list[Step]:
         upgrade = install("--upgrade", f"pip=={indexes.pip}" if pip and pinned else "pip")
         steps.append(Step(f"Upgrade pip: one older than {least} fails at the next step.", upgrade))
     return steps + [Step(text, install(*words)) for text, words in installs]
+
+
+def _obstacles(change: Change, snapshot: Snapshot) -> Iterator[Step]:
+    """What would make the install fail, or leave the old torch in front of the new."""
+    torch = snapshot.torch.get()
+    entries = filter(None, (snapshot.variable("PYTHONPATH") or "").split(os.pathsep))
+    folder = os.path.dirname(torch.location) if torch else ""
+    if change.installs_torch and folder in map(os.path.normpath, entries):
+        yield Step(
+            "Take the folder of the present torch off PYTHONPATH: it would hide the new one."
+        )
+    for pin in change.pins:
+        now = snapshot.package(pin.name)
+        if now is None or now.removable or snapshot.python.value.externally_managed:
+            continue
+        if not _is_damaged(pin, change, snapshot):
+            yield Step(
+                f"Delete {pin.name}'s folder and its .dist-info from site-packages: its RECORD is "
+                "gone, so pip refuses to replace it."
+            )
 
 
 def _uv(snapshot: Snapshot, words: list[str]) -> str:
@@ -68,7 +91,8 @@ def _installs(change: Change, snapshot: Snapshot, matrix: Matrix) -> list[tuple[
             return False
         if pin.name == "torch":
             return not is_reinstall(change, snapshot) or "+" in now.version
-        return now.installer == "conda" or now.variant != build.variant
+        variant = now.variant or (build.variant if build.pypi and not now.importable else None)
+        return now.installer == "conda" or variant != build.variant
 
     use_index = build.index is not None and (not build.pypi or any(map(is_stale, change.pins)))
     specs, forced = [], []
@@ -77,7 +101,7 @@ def _installs(change: Change, snapshot: Snapshot, matrix: Matrix) -> list[tuple[
         has_tag = not companion or numbers(pin.version) >= numbers(companion.tagged_since)
         tagged = use_index and has_tag and not pin.from_pypi
         spec = f"{pin.name}=={pin.version}" + (f"+{build.variant}" if tagged else "")
-        if (is_stale(pin) and not tagged) or (pin.name == "torch" and _damaged(snapshot, change)):
+        if (is_stale(pin) and not tagged) or _is_damaged(pin, change, snapshot):
             forced.append(spec)
         specs.append(spec)
 
@@ -89,11 +113,12 @@ def _installs(change: Change, snapshot: Snapshot, matrix: Matrix) -> list[tuple[
 
     installs = []
     if forced:
-        # Without its records pip cannot uninstall a package, only write over it.
-        blind = ["--ignore-installed"] * (installed is not None and installed.installer is None)
+        # Without its RECORD pip cannot uninstall a package, only write over it.
+        present = filter(None, (snapshot.package(pin.name) for pin in change.pins))
+        blind = [] if all(package.removable for package in present) else ["--ignore-installed"]
         words = ["--force-reinstall", "--no-deps", *blind, *forced, *source]
         installs.append(("Reinstall what pip would otherwise leave as it is.", words))
-    if forced != specs or others or not is_reinstall(change, snapshot):
+    if others or not all(_is_damaged(pin, change, snapshot) for pin in change.pins):
         what = f"torch {build.label}" if change.installs_torch else "the packages that fit torch"
         if change.installs_torch and len(specs) > 1:
             what += " with its " + " and ".join(pin.name for pin in change.pins[1:])
@@ -101,8 +126,12 @@ def _installs(change: Change, snapshot: Snapshot, matrix: Matrix) -> list[tuple[
     return installs
 
 
-def _damaged(snapshot: Snapshot, change: Change) -> bool:
-    return is_reinstall(change, snapshot) and bool(snapshot.torch.value.missing_files.get())
+def _is_damaged(pin: Pin, change: Change, snapshot: Snapshot) -> bool:
+    """Whether this very version is installed, with files missing."""
+    if pin.name == "torch":
+        return is_reinstall(change, snapshot) and bool(snapshot.torch.value.missing_files.get())
+    now = snapshot.package(pin.name)
+    return now is not None and not now.importable and public(now.version) == pin.version
 
 
 def _source(build: Build, needs_pypi: bool, matrix: Matrix) -> list[str]:

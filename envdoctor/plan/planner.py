@@ -12,7 +12,7 @@ from envdoctor.model.versions import minor, numbers, public
 from envdoctor.plan.change import Change, companion_pin, is_reinstall, keep_torch
 from envdoctor.plan.commands import spell
 from envdoctor.plan.search import Option, Search
-from envdoctor.rules import BY_ID, hardware
+from envdoctor.rules import BY_ID, hardware, install
 
 
 def make_plan(
@@ -28,6 +28,9 @@ def make_plan(
             best = None if obstacle else search.best(snapshot.python.value.version)
             if best and best.cost < keep.cost:
                 chosen = best
+            elif any(finding.id == install.cpu_build.id for finding in keep.findings):
+                # Companions for the CPU would only be replaced again, together with torch.
+                keep = chosen = Option(Change(), judgement.loud)
             if any(not finding.remedy for finding in chosen.about_packages):
                 notes.append(obstacle or _what_would_do(chosen, search, snapshot, matrix))
         elif keep.about_packages:
@@ -49,7 +52,10 @@ def make_plan(
 
 
 def _unique(steps: Iterable[Step]) -> list[Step]:
-    return list(dict.fromkeys(steps))
+    """Each step once, and of those that set the mask only the last, which would undo the rest."""
+    unique = list(dict.fromkeys(steps))
+    undone = [step for step in unique if "CUDA_VISIBLE_DEVICES" in (step.command or "")][:-1]
+    return [step for step in unique if step not in undone]
 
 
 def _worth_another_torch(keep: Option, snapshot: Snapshot, matrix: Matrix) -> bool:

@@ -80,7 +80,7 @@ class Search:
                 return "No build can be chosen while a GPU's compute capability is unknown."
         elif not (snapshot.gpus.known or snapshot.gpus.absent):
             return "No build can be chosen while the GPU is unknown: check again once it answers."
-        elif snapshot.require_gpu and snapshot.torch.absent and platform.system != "macos":
+        elif snapshot.require_gpu and not hardware.uses_other_gpus(snapshot):
             return "No build can be chosen until there is a GPU: check again then."
         return None
 
@@ -90,8 +90,8 @@ class Search:
         for build in self._matrix.builds(platform_key(platform)):
             if hardware.has_nvidia_gpu(snapshot):
                 right_kind = build.cuda is not None
-            elif torch:
-                right_kind = build.variant == torch.variant.get()
+            elif torch and torch.variant.known:
+                right_kind = build.variant == torch.variant.value
             else:
                 right_kind = build.cuda is None
             macos = (build.macos_by_python or {}).get(minor(python), build.macos)
@@ -108,7 +108,7 @@ class Search:
         """The same version, then the nearest minor in its last patch; with no torch, the newest."""
         minors = sorted({numbers(version)[:2] for version in self._matrix.releases})
         torch, version = self._snapshot.torch.get(), numbers(build.torch)
-        now = numbers(torch.version)[:3] if torch else (*minors[-1], 99)
+        now = numbers(torch.version if torch else "")[:3] or (*minors[-1], 99)
         steps = minors.index(version[:2]) - sum(other < now[:2] for other in minors)
         toolkit = self._matrix.toolkit(build.cuda or "")
         driver = self._snapshot.driver.version.get()

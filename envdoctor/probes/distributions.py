@@ -77,7 +77,12 @@ class Installed:
             variant = _conda_variant(self.conda.get(name))
         package = Package(name, record.version, variant, installer)
         if name in (*_COMPANIONS, "torch"):
-            return package._replace(requires_torch=_requirement(record))
+            files = os.path.join(record.path, "RECORD")
+            return package._replace(
+                requires_torch=_requirement(record),
+                importable=bool(origin) or f"{name}/__init__.py," not in host.read_optional(files),
+                removable=record.path.endswith(".egg-info") or os.path.isfile(files),
+            )
         return package
 
     def installer(self, name: str, record: Distribution) -> str | None:

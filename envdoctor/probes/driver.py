@@ -69,11 +69,13 @@ def read(child: host.Child, children: host.Children, root: str = "/") -> Reading
     outcome = child.wait()
     answers = _Answers(outcome)
     no_nvml = "nvml" in answers.errors or answers.code("init") == _LIBRARY_NOT_FOUND
-    driver, gpus = smi.read(children) if no_nvml else _from_nvml(answers, outcome)
+    ask_smi = no_nvml and not outcome.stalled
+    driver, gpus = smi.read(children) if ask_smi else _from_nvml(answers, outcome)
     devices = answers.values.get("devices")
     visible: Fact[tuple[int, ...]]
     if devices and not gpus.get():
-        driver = driver._replace(status=known("ok", "CUDA lists the GPUs, though NVML does not"))
+        if driver.status.get() in (None, "denied"):
+            driver = driver._replace(status=known("ok", "CUDA works, though NVML does not"))
         gpus = known(tuple(_cuda_gpu(i, device) for i, device in enumerate(devices)), "CUDA")
         visible = known(tuple(range(len(devices))), "CUDA")
     else:
@@ -123,6 +125,9 @@ def _from_nvml(answers: _Answers, outcome: host.Outcome) -> tuple[Driver, Fact[t
     usable = [
         i for i in range(answers.values["count"]) if answers.code(f"{i}.handle") not in _STATUS
     ]
+    if answers.values["count"] and not usable:
+        refusal = known("denied", f"NVML, for every GPU: {answers.errors['0.handle'][1]}")
+        return driver._replace(status=refusal), unknown(refusal.source)
     return driver, known(tuple(_nvml_gpu(answers, index) for index in usable), "NVML")
 
 

@@ -62,7 +62,7 @@ class Interpreter(NamedTuple):
 
 def choose(requested: str | None) -> Target:
     if requested is not None:
-        path = os.path.expanduser(requested)
+        path = os.path.expanduser(requested) or os.curdir
         if os.path.isdir(path):
             path = _python_in(path) or path
         found = shutil.which(path) or path
@@ -106,6 +106,8 @@ def read(child: host.Child, target: Target) -> Fact[Interpreter]:
     try:
         facts = ast.literal_eval(outcome.stdout.partition(f"\n{_MARKER}")[2].strip())
     except (ValueError, SyntaxError):
+        if os.path.isdir(target.executable):
+            return failed(f"{target.executable} is a folder that holds no Python")
         if outcome.stalled or (outcome.problem or "").startswith("cannot"):
             return failed(f"{target.executable} {outcome.problem}")
         detail = f": it {outcome.problem}" if outcome.problem else ""

@@ -16,7 +16,7 @@ _WINDOWS_TOOLKITS = "C:/Program Files/NVIDIA GPU Computing Toolkit/CUDA"
 _NVCC = {"nvcc": r"release (\d+\.\d+)"}
 _COMPILERS = {
     "clang": r"clang version (\d[\d.]*)",
-    "gcc": r"(?s)\) (\d[\d.]*).*Free Software Foundation",
+    "gcc": r"(?s)^\S*(?:cc|\+\+)\S* \(.*?\) (\d[\d.]*).*Free Software Foundation",
     "msvc": r"Microsoft.*? (\d+\.\d+)\.\d+",
 }
 

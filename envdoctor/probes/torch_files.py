@@ -25,11 +25,11 @@ def read(installed: Installed) -> Fact[Torch]:
     shadowed_by = None
     if origin and recorded and folder != recorded and not _is_built(folder) and _is_built(recorded):
         shadowed_by, folder = folder or origin, recorded
-    folder = folder or recorded
+    leftovers = (os.path.join(entry, "torch") for entry in installed.interpreter.path)
+    folder = folder or recorded or next(filter(_is_built, leftovers), None)
     if folder is None:
-        if origin:
-            return failed(f"`import torch` finds {origin}, which is not PyTorch")
-        return absent("no torch on this Python's path")
+        stray = f", only {origin}, which would hide one" if origin else ""
+        return absent(f"no torch on this Python's path{stray}")
 
     values: dict[str, str | None] = {}
     try:
@@ -46,8 +46,17 @@ def read(installed: Installed) -> Fact[Torch]:
         torch = Torch(record.version, folder, variant=failed(problem))
         source = os.path.basename(record.path)
     else:
-        return failed(f"{problem}; {folder} is a damaged install or an unbuilt source tree")
-    return known(torch._replace(missing_files=missing, shadowed_by=shadowed_by), source)
+        torch, source = Torch("unknown", folder, variant=failed(problem)), folder
+    torch = torch._replace(missing_files=missing, python=_python(folder), shadowed_by=shadowed_by)
+    return known(torch, source)
+
+
+def _python(folder: str) -> Fact[str]:
+    cores = [name for name in host.listing(folder) if re.match(r"_C\.(cpython-|cp)\d\d", name)]
+    if len(cores) != 1:
+        return absent("torch's compiled core names no one Python")
+    digits = re.findall(r"\d+", cores[0])[0]
+    return known(f"{digits[0]}.{digits[1:]}", f"torch/{cores[0]}")
 
 
 def _is_built(folder: str | None) -> bool:
@@ -147,13 +156,25 @@ def _cudnn(folder: str, cuda: str, installed: Installed) -> Fact[str]:
     return unknown("torch's files do not state its cuDNN")
 
 
+def _is_whole(path: str, recorded_size: int) -> bool:
+    try:
+        size = os.stat(path).st_size
+        if size >= recorded_size or (size and ".so" not in os.path.basename(path)):
+            return True
+        # A stripped library is smaller too, but still ends in its section table.
+        with open(path, "rb") as file:
+            return bool(elf.read_section(file, ".dynstr"))
+    except (OSError, ValueError):
+        return False
+
+
 def _missing_files(
     folder: str, record: Distribution | None, has_version: bool
 ) -> Fact[tuple[str, ...]]:
     site = os.path.dirname(folder)
     listed = host.read_optional(os.path.join(record.path, "RECORD")) if record else ""
-    names = ["torch/__init__.py", *package_files.essential_files(listed)]
-    missing = [name for name in names if not os.path.exists(os.path.join(site, name))]
+    sizes = {"torch/__init__.py": 0, **package_files.essential_files(listed)}
+    missing = [name for name, size in sizes.items() if not _is_whole(f"{site}/{name}", size)]
     if not has_version:
         missing.append(_VERSION_PY)
     if not listed and not any(re.match(r"_C\..*(so|pyd)$", n) for n in host.listing(folder)):

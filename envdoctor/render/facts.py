@@ -30,7 +30,7 @@ def rows(snapshot: Snapshot, verbose: bool = False) -> Iterator[tuple[str, str]]
     packages = [p for p in snapshot.packages.get() or () if p.name != "torch"]
     shown = [p.label for p in packages if verbose or not p.name.startswith("nvidia-")]
     if len(shown) < len(packages):
-        shown.append(f"{len(packages) - len(shown)} nvidia-* wheels")
+        shown.append(f"nvidia-* ({len(packages) - len(shown)})")
     if shown:
         yield "Packages", ", ".join(shown)
     yield from _gpus(snapshot)

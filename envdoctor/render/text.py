@@ -10,7 +10,7 @@ from envdoctor.model.diagnosis import Diagnosis, Finding, Plan, Step
 from envdoctor.render import facts
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
-NOT_VERSIONS = "If you see an unrelated error (a KeyError, say), versions are not its cause."
+NOT_VERSIONS = "An ordinary Python error (a KeyError, say) does not come from these versions."
 
 
 class Line(NamedTuple):

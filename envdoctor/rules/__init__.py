@@ -10,6 +10,7 @@ RULES = (
     driver.cuda_init_failed,
     devices.hidden,
     install.shadowed,
+    install.wrong_interpreter,
     install.damaged,
     install.missing,
     install.cpu_build,

@@ -5,20 +5,13 @@ from __future__ import annotations
 from typing import Iterator
 
 from envdoctor.knowledge.matrix import Matrix
-from envdoctor.model import mask, shell
+from envdoctor.model import shell
 from envdoctor.model.diagnosis import ERROR, NOTE, WARNING, Finding, Step
 from envdoctor.model.snapshot import Snapshot
+from envdoctor.rules import hardware
 from envdoctor.rules.base import rule
 
 _MASK = "CUDA_VISIBLE_DEVICES"
-
-
-def _mask(snapshot: Snapshot) -> mask.Mask | None:
-    value = snapshot.variable(_MASK)
-    # GPUs that CUDA itself listed have already been through the mask.
-    if value is None or snapshot.gpus.source == "CUDA" or not snapshot.visible.known:
-        return None
-    return mask.resolve(value, [gpu.uuids for gpu in snapshot.gpus.value])
 
 
 def _evidence(snapshot: Snapshot) -> tuple[str, ...]:
@@ -36,13 +29,13 @@ def hidden(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
     last GPU, and a repeated item hides all. If you hide them on purpose, pass
     --ignore devices-hidden.
     """
-    if snapshot.driver.status.get() not in ("ok", None):
+    if hardware.uses_other_gpus(snapshot) or snapshot.driver.status.get() not in ("ok", None):
         return
     if not snapshot.gpus.value:
         if snapshot.require_gpu or snapshot.cards_of("nvidia"):
             yield _none_listed(snapshot)
         return
-    visible, parsed = snapshot.visible.value, _mask(snapshot)
+    visible, parsed = snapshot.visible.value, hardware.parsed_mask(snapshot)
     if parsed is None or (visible and not parsed.lost):
         return
     if parsed.repeated:
@@ -55,6 +48,9 @@ def hidden(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
         "Unset it, here and wherever it is set (a script, a profile, a launcher).",
         shell.unset(snapshot, _MASK),
     )
+    if parsed.mended:
+        mended = shell.export(snapshot, CUDA_VISIBLE_DEVICES=parsed.mended)
+        step = Step("Keep only the items that name a GPU, once each.", mended)
     if snapshot.within("slurm"):
         step = Step(f"Leave {_MASK} as Slurm sets it, and ask for GPUs with --gres=gpu:N.")
     lost = ", ".join(map(str, parsed.lost))
@@ -89,7 +85,7 @@ def mask_item_ignored(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
     The driver ends the list there, and the GPUs before that item work. Only code that counts on
     the longer list fails, with "invalid device ordinal".
     """
-    parsed = _mask(snapshot)
+    parsed = hardware.parsed_mask(snapshot)
     if parsed and parsed.visible and parsed.stopped_at not in (None, "", "-1") and not parsed.lost:
         yield Finding(
             NOTE,

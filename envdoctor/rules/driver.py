@@ -7,7 +7,7 @@ from typing import Iterator
 from envdoctor.knowledge.matrix import Matrix
 from envdoctor.model.diagnosis import ERROR, NOTE, WARNING, Finding, Step
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.model.versions import backend, numbers
+from envdoctor.model.versions import numbers
 from envdoctor.rules import hardware
 from envdoctor.rules.base import rule
 
@@ -24,12 +24,6 @@ def _reboot(snapshot: Snapshot) -> str:
     return "Reboot the host" if snapshot.within("container") else "Reboot"
 
 
-def _uses_other_gpus(snapshot: Snapshot) -> bool:
-    torch = snapshot.torch.get()
-    variant = torch.variant.get() if torch else None
-    return variant is not None and backend(variant) in ("rocm", "xpu", "macos")
-
-
 @rule("driver-library-mismatch", "the driver", essential=True)
 def library_mismatch(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
     """The driver's kernel module and its libraries are of different versions.
@@ -39,6 +33,8 @@ def library_mismatch(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
     loaded instead of the driver's, as a rule from a cuda-compat folder; that library works only
     on data-center GPUs. No change of torch helps.
     """
+    if hardware.uses_other_gpus(snapshot):
+        return
     driver = snapshot.driver
     by_nvml = driver.status.value == "mismatch"
     if not by_nvml and driver.cuinit.get() not in (_MISMATCH, _NO_COMPAT):
@@ -59,7 +55,7 @@ def library_mismatch(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
     yield Finding(
         ERROR,
         "The NVIDIA driver's libraries do not match its kernel module.",
-        (_FAILS,),
+        ("Fails: nvidia-smi, and all that uses NVML." if driver.cuinit.get() == 0 else _FAILS,),
         tuple(evidence),
         remedy=(Step(step),),
     )
@@ -74,7 +70,7 @@ def unresponsive(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
     A large machine without persistence mode can be slow rather than hung: try a longer --timeout.
     """
     status = snapshot.driver.status
-    if status.value != "unresponsive":
+    if hardware.uses_other_gpus(snapshot) or status.value != "unresponsive":
         return
     step = f"{_reboot(snapshot)}. If it comes back, look for NVRM and Xid lines in dmesg."
     if snapshot.within("container") and "Unknown Error" in status.source:
@@ -100,9 +96,9 @@ def missing(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
     A machine with no card and no driver is healthy, and runs torch on the CPU.
     """
     status, cards = snapshot.driver.status, snapshot.cards_of("nvidia")
-    if status.present and status.value != "not-loaded":
+    if hardware.uses_other_gpus(snapshot) or snapshot.within("jetson"):
         return
-    if _uses_other_gpus(snapshot) or snapshot.within("jetson"):
+    if status.present and status.value != "not-loaded":
         return
     torch = snapshot.torch.get()
     cpu_torch = torch is not None and torch.variant.get() == "cpu"
@@ -161,9 +157,11 @@ def _driver_range(snapshot: Snapshot, matrix: Matrix) -> str:
         family = matrix.families.get(card.capability.get() or "")
         first = matrix.toolkit(family.first_cuda) if family else None
         floors.append(first.full_driver(system) if first else None)
-    floor = max(filter(None, floors), key=numbers, default=None)
     last = _last_branch(snapshot, matrix)
-    words = f" {floor} or newer" if floor else ""
+    possible = [floor for floor in floors if floor and (not last or numbers(floor)[0] <= last)]
+    words = f" {max(possible, key=numbers)} or newer" if possible else ""
+    if not all(card.capability.known for card in snapshot.cards_of("nvidia")):
+        words += " (check that it supports this card, which the matrix does not know)"
     return words + (f" (branch {last} is the last for this GPU)" if last else "")
 
 
@@ -182,6 +180,8 @@ def cuda_init_failed(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
     manager; error 34, that a stub libcuda was loaded. A container started without the compute
     capability has NVML but no libcuda. No change of torch helps.
     """
+    if hardware.uses_other_gpus(snapshot):
+        return
     driver = snapshot.driver
     if driver.status.get() == "denied":
         evidence = driver.status.source

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 
+from envdoctor.model import mask
 from envdoctor.model.archs import sm
 from envdoctor.model.fact import known
 from envdoctor.model.shell import on_windows
 from envdoctor.model.snapshot import Gpu, Snapshot
-from envdoctor.model.versions import numbers
+from envdoctor.model.versions import backend, numbers
 
 
 def judged_gpus(snapshot: Snapshot) -> list[Gpu]:
@@ -19,7 +20,10 @@ def judged_gpus(snapshot: Snapshot) -> list[Gpu]:
     gpus = snapshot.gpus.get()
     if gpus:
         by_index = {gpu.index: gpu for gpu in gpus}
-        return [by_index[index] for index in snapshot.visible.get() or by_index]
+        indices, parsed = snapshot.visible.get() or tuple(by_index), parsed_mask(snapshot)
+        if parsed and len(parsed.visible + parsed.lost) == len(gpus):
+            indices += tuple(index for index in by_index if index not in indices)
+        return [by_index[index] for index in indices]
     # A container or a job sees the whole bus, with the cards that are not its own.
     if not snapshot.within("container", "slurm") and snapshot.cards_of("nvidia"):
         return [
@@ -33,6 +37,21 @@ def has_nvidia_gpu(snapshot: Snapshot) -> bool:
     """Whether one was seen. False is not evidence that there is none."""
     on_bus = not snapshot.within("container", "slurm") and snapshot.cards_of("nvidia")
     return bool(snapshot.gpus.get() or on_bus)
+
+
+def uses_other_gpus(snapshot: Snapshot) -> bool:
+    """Whether NVIDIA's driver is beside the point: on a Mac, or for a ROCm or XPU build."""
+    torch, platform = snapshot.torch.get(), snapshot.platform.get()
+    kind = backend(torch.variant.get() or "") if torch else None
+    return kind in ("rocm", "xpu", "macos") or (platform is not None and platform.system == "macos")
+
+
+def parsed_mask(snapshot: Snapshot) -> mask.Mask | None:
+    value = snapshot.variable("CUDA_VISIBLE_DEVICES")
+    # GPUs that CUDA itself listed have already been through the mask.
+    if value is None or snapshot.gpus.source == "CUDA" or not snapshot.visible.known:
+        return None
+    return mask.resolve(value, [gpu.uuids for gpu in snapshot.gpus.value])
 
 
 def describe(gpu: Gpu) -> str:

@@ -7,6 +7,7 @@ from typing import Iterator
 from envdoctor.knowledge.matrix import Matrix
 from envdoctor.model.diagnosis import ERROR, WARNING, Finding, Step
 from envdoctor.model.snapshot import Snapshot
+from envdoctor.model.versions import minor
 from envdoctor.rules import hardware
 from envdoctor.rules.base import rule
 
@@ -24,6 +25,7 @@ def missing(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
             WARNING,
             "This Python has no torch.",
             ("If torch is in another environment, name that one's Python with --python.",),
+            (snapshot.torch.source,),
         )
 
 
@@ -44,9 +46,27 @@ def shadowed(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
         )
 
 
+@rule("wrong-interpreter", "the Python that torch was compiled for")
+def wrong_interpreter(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
+    """The torch that this Python finds was compiled for another Python.
+
+    PYTHONPATH leads into another environment, or the Python under an environment was upgraded.
+    torch's compiled core loads only in the minor version that it was built for.
+    """
+    built_for, own = snapshot.torch.value.python, minor(snapshot.python.value.version)
+    if built_for.value != own:
+        step = f"Use Python {built_for.value}, or take that folder off the path and check again."
+        yield Finding(
+            ERROR,
+            f"This torch is for Python {built_for.value}, and cannot be imported by Python {own}.",
+            evidence=(built_for.source, f"in {snapshot.torch.value.location}"),
+            remedy=(Step(step),),
+        )
+
+
 @rule("install-damaged", "torch's files", blames="torch", essential=True)
 def damaged(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
-    """Files that torch needs are gone.
+    """Files of torch are gone or cut short, or a companion is gone but for its record.
 
     An interrupted install or uninstall, a full disk or a clean-up leaves this. pip still counts the
     package as installed, so a plain install changes nothing; the plan forces one.
@@ -60,13 +80,14 @@ def damaged(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
             evidence=files.value[:3] + more,
             package="torch",
         )
+    for package in snapshot.packages.get() or ():
+        if not package.importable and package.name != "torch":
+            title = f"{package.name} is recorded as installed, but its files are gone."
+            yield Finding(ERROR, title, evidence=(package.label,), package=package.name)
 
 
-def _unused_gpu(snapshot: Snapshot, what: str) -> Finding | None:
-    gpus = hardware.judged_gpus(snapshot)
-    if not gpus:
-        return None
-    torch = snapshot.torch.value
+def _unused_gpu(snapshot: Snapshot, what: str) -> Finding:
+    torch, gpus = snapshot.torch.value, hardware.judged_gpus(snapshot)
     return Finding(
         ERROR,
         f"This torch is {what}, so it cannot use the {hardware.describe(gpus[0])}.",
@@ -77,14 +98,23 @@ def _unused_gpu(snapshot: Snapshot, what: str) -> Finding | None:
 
 @rule("torch-cpu-build", "whether torch is built for the GPU", blames="torch", essential=True)
 def cpu_build(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
-    """torch was built without CUDA, on a machine that has an NVIDIA GPU.
+    """torch was built without CUDA, on a machine that has an NVIDIA GPU or needs one.
 
     PyPI's Windows wheels, its older ARM wheels and everything from PyTorch's cpu index are such
     builds. pip takes an installed 2.13.0+cpu as meeting torch==2.13.0, so the plan names the
     variant. Without a GPU, a CPU build is healthy.
     """
-    if snapshot.torch.value.backend == "cpu":
-        yield from filter(None, [_unused_gpu(snapshot, "a CPU-only build")])
+    if snapshot.torch.value.backend != "cpu":
+        return
+    broken_driver = snapshot.driver.status.get() in ("mismatch", "unresponsive", "denied")
+    if hardware.has_nvidia_gpu(snapshot):
+        yield _unused_gpu(snapshot, "a CPU-only build")
+    elif snapshot.require_gpu or broken_driver:
+        yield Finding(
+            ERROR,
+            "This torch is a CPU-only build, so it could not use a GPU even if one worked.",
+            evidence=(f"{snapshot.torch.source}: {snapshot.torch.value.version}",),
+        )
 
 
 @rule("torch-wrong-vendor", "whether torch is built for the GPU", blames="torch")
@@ -97,4 +127,4 @@ def wrong_vendor(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
     makes = {"rocm": ("amd", "AMD's ROCm"), "xpu": ("intel", "Intel's GPUs")}
     vendor, name = makes.get(snapshot.torch.value.backend, (None, None))
     if vendor and snapshot.gpus.get() and all(c.vendor != vendor for c in snapshot.cards.value):
-        yield from filter(None, [_unused_gpu(snapshot, f"built for {name}")])
+        yield _unused_gpu(snapshot, f"built for {name}")

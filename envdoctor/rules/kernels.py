@@ -64,7 +64,9 @@ def _no_code(gpu: Gpu, snapshot: Snapshot, matrix: Matrix, title: str) -> Findin
         and not _crosses_majors(_code_for(other, snapshot, matrix) or "compute_0", other)
     ]
     remedy: tuple[Step, ...] = ()
-    if working and snapshot.gpus.known:
+    if working and snapshot.within("slurm"):
+        remedy = (Step(f"Ask Slurm for GPUs like the {hardware.describe(working[0])} only."),)
+    elif working and snapshot.gpus.known:
         listed = [gpu.index for gpu in snapshot.gpus.value]
         mask = ",".join(str(listed.index(other.index)) for other in working)
         hide = shell.export(snapshot, CUDA_DEVICE_ORDER="PCI_BUS_ID", CUDA_VISIBLE_DEVICES=mask)
@@ -126,6 +128,9 @@ def too_new_for_jit(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
     NVRTC rejects; fused TorchScript, which detectron2 uses, is such code. A build that names the
     GPU's arch fails too. The wheel brings its own NVRTC, so a newer driver or system toolkit does
     not help. This is not the cause of "device-side assert triggered".
+
+    Python 3.7 has no torch for CUDA 11.8. Its last, 1.13.1, avoids the NVRTC error by asking for an
+    older arch, but its cuFFT is reported to fail on these GPUs.
     """
     for gpu in _kinds_of_gpu(snapshot):
         torch, capability = snapshot.torch.value, gpu.capability.value

@@ -40,7 +40,7 @@ def snapshot(
         tag = listed[0].variant
         version = listed[0].version
         found = model.Torch(version if "+" in version or not tag else f"{public(version)}+{tag}")
-        found = found._replace(missing_files=fact(()))
+        found = found._replace(missing_files=fact(()), python=absent("any"))
         if tag and not tag.startswith("cu"):
             none = absent("no CUDA")
             found = found._replace(variant=fact(tag), cuda=none, cuda_runtime=none, archs=none)

@@ -39,7 +39,7 @@ class Environment:
     def torch(self, version, cuda=None, archs="", hip=None, suffix="so", **options):
         files = ["torch/_C.abi3.so", f"torch/lib/libtorch_cpu.{suffix}", "torch/nn/__init__.py"]
         for file in files:
-            self.write(file)
+            self.write(file, "#")
         self.package("torch", version, files=files, **options)
         self.write(
             "torch/version.py",
