@@ -121,16 +121,21 @@ def test_a_companion_that_is_gone_but_for_its_record(env):
     assert command.endswith("install --force-reinstall --no-deps torchvision==0.29.1")
 
 
-def test_without_a_record_pip_is_not_asked_to_uninstall(env, simulate):
+def test_without_a_record_pip_is_not_asked_to_uninstall(env):
     (env.site / "torch-2.14.1.dist-info/RECORD").unlink()
     (env.site / "torch/_C.abi3.so").unlink()
     assert "--ignore-installed torch==2.14.1" in envdoctor.check(env.python).plan.commands[0]
-    simulate([RTX_4090], 535)
+
+
+def test_another_version_without_a_record_has_to_be_deleted_first(env):
+    shutil.rmtree(env.site / "torchvision-0.29.1.dist-info")
+    env.package("torchvision", "0.28.0+cu130")
+    (env.site / "torchvision-0.28.0.dist-info/RECORD").unlink()
     assert "RECORD is gone" in envdoctor.check(env.python).plan.steps[0].text
 
 
-def test_a_torch_on_pythonpath_has_to_leave_it(env, tmp_path, simulate, monkeypatch):
-    simulate([RTX_4090], 535)
+def test_a_torch_on_pythonpath_has_to_leave_it(env, tmp_path, monkeypatch):
+    (env.site / "torch/_C.abi3.so").unlink()
     monkeypatch.setenv("PYTHONPATH", f"{env.site}/")
     steps = envdoctor.check(standins.build("no-torch", tmp_path / "bare").python).plan.steps
     assert "off PYTHONPATH" in steps[0].text

@@ -45,7 +45,7 @@ def spell(change: Change, snapshot: Snapshot, matrix: Matrix) -> list[Step]:
     if change.pins and (numbers(pip) < numbers(least) if pip else sole_index):
         pinned = numbers(python.version) >= numbers(indexes.pip_python)
         upgrade = install("--upgrade", f"pip=={indexes.pip}" if pip and pinned else "pip")
-        steps.append(Step(f"Upgrade pip: one older than {least} fails at the next step.", upgrade))
+        steps.append(Step(f"Upgrade pip: one older than {least} can fail the next step.", upgrade))
     return steps + [Step(text, install(*words)) for text, words in installs]
 
 
