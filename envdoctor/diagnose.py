@@ -10,7 +10,6 @@ from envdoctor.knowledge.complete import complete
 from envdoctor.knowledge.matrix import Matrix
 from envdoctor.model.diagnosis import ERROR, WARNING, Diagnosis, Plan
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.model.versions import backend
 
 _OTHER_GPUS = {"rocm": "AMD", "xpu": "Intel", "macos": "Apple"}
 
@@ -35,11 +34,6 @@ def diagnose(snapshot: Snapshot, matrix: Matrix, ignore: Collection[str] = ()) -
     )
 
 
-def _backend(snapshot: Snapshot) -> str:
-    torch = snapshot.torch.get()
-    return backend(torch.variant.get() or "") if torch else ""
-
-
 def _summary(snapshot: Snapshot, judgement: Judgement) -> str:
     if judgement.verdict == "unknown":
         topic = next(skip.rule.topic for skip in judgement.skipped if skip.rule.essential)
@@ -47,7 +41,7 @@ def _summary(snapshot: Snapshot, judgement: Judgement) -> str:
             f"Could not tell: unable to check {'that Python' if snapshot.python.failed else topic}."
         )
     if judgement.verdict == "healthy":
-        cpu_only = _backend(snapshot) in ("cpu", "cuda") and not snapshot.visible.get()
+        cpu_only = snapshot.torch_backend in ("cpu", "cuda") and not snapshot.visible.get()
         if cpu_only and not snapshot.within("jetson"):
             return "Healthy, CPU only: no known problem, and no NVIDIA GPU in use."
         return "Healthy: no known problem in this environment."
@@ -68,7 +62,7 @@ def _not_checked(
         about_torch = not snapshot.torch.known and reason == snapshot.torch.source
         what = "torch and its packages" if about_torch else "; ".join(skipped)
         yield f"{what} ({'see probe-failed' if reason in told else reason})"
-    kind = _backend(snapshot)
+    kind = snapshot.torch_backend
     if kind in _OTHER_GPUS:
         yield f"the {_OTHER_GPUS[kind]} GPU and its driver: only NVIDIA's are judged"
     elif not snapshot.gpus.get() and snapshot.cards_of("amd"):

@@ -144,6 +144,12 @@ class Snapshot(NamedTuple):
     variables: Tuple[Variable, ...] = ()
     require_gpu: bool = False
 
+    @property
+    def torch_backend(self) -> str | None:
+        """torch's backend, or None without a torch whose variant is known."""
+        torch = self.torch.get()
+        return torch.backend if torch and torch.variant.known else None
+
     def package(self, name: str) -> Package | None:
         return next((p for p in self.packages.get() or () if p.name == name), None)
 

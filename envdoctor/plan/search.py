@@ -42,6 +42,8 @@ class Option(NamedTuple):
 class Search:
     def __init__(self, snapshot: Snapshot, matrix: Matrix, ignore: Collection[str] = ()) -> None:
         self._snapshot, self._matrix, self._ignore = snapshot, matrix, ignore
+        self._minors = sorted({numbers(version)[:2] for version in matrix.releases})
+        self._tried: dict[str, Option] = {}
 
     def evaluate(self, change: Change) -> Option:
         after = apply(change, self._snapshot, self._matrix)
@@ -56,8 +58,13 @@ class Search:
         best = None
         for build in sorted(self._builds(python), key=self._distance):
             change = switch_to(build, self._snapshot, python, self._matrix)
-            option = self.evaluate(change) if change else None
-            if option and not option.blockers and (best is None or option.cost < best.cost):
+            if change is None:
+                continue
+            # The Python decides whether a build can be had, not what it leaves.
+            if build.label not in self._tried:
+                self._tried[build.label] = self.evaluate(change)
+            option = self._tried[build.label]
+            if not option.blockers and (best is None or option.cost < best.cost):
                 best = option
                 if not option.about_packages:
                     break
@@ -106,16 +113,16 @@ class Search:
 
     def _distance(self, build: Build) -> tuple[object, ...]:
         """The same version, then the nearest minor in its last patch; with no torch, the newest."""
-        minors = sorted({numbers(version)[:2] for version in self._matrix.releases})
+        minors = self._minors
         torch, version = self._snapshot.torch.get(), numbers(build.torch)
         now = numbers(torch.version if torch else "")[:3] or (*minors[-1], 99)
         steps = minors.index(version[:2]) - sum(other < now[:2] for other in minors)
         toolkit = self._matrix.toolkit(build.cuda or "")
         driver = self._snapshot.driver.version.get()
         system = hardware.driver_system(self._snapshot)
-        driver_behind = bool(toolkit and driver) and (
-            numbers(driver or "") < numbers(toolkit.full_driver(system) if toolkit else "")
-        )
+        driver_behind = False
+        if toolkit and driver:
+            driver_behind = numbers(driver) < numbers(toolkit.full_driver(system))
         return (
             not build.listed,
             version != now,

@@ -65,7 +65,7 @@ def start(children: host.Children) -> host.Child:
     return children.start(sys.executable, "-S", "-B", "-c", _BOOTSTRAP, *path)
 
 
-def read(child: host.Child, children: host.Children, root: str = "/") -> Reading:
+def read(child: host.Child, children: host.Children) -> Reading:
     outcome = child.wait()
     answers = _Answers(outcome)
     no_nvml = "nvml" in answers.errors or answers.code("init") == _LIBRARY_NOT_FOUND
@@ -95,7 +95,7 @@ def read(child: host.Child, children: host.Children, root: str = "/") -> Reading
     driver = driver._replace(
         libcuda=libcuda,
         cuinit=cuinit if libcuda.known else libcuda.without_value(),
-        kernel_module=_kernel_module(root),
+        kernel_module=_kernel_module(),
     )
     return Reading(driver, gpus, visible)
 
@@ -174,10 +174,9 @@ def _visible(gpus: Fact[tuple[Gpu, ...]], devices: Any) -> Fact[tuple[int, ...]]
     return known(tuple(indices), f"CUDA_VISIBLE_DEVICES, in the order of {gpus.source}")
 
 
-def _kernel_module(root: str) -> Fact[str]:
-    text = host.read_optional(os.path.join(root, "proc/driver/nvidia/version"))
-    match = re.search(r"NVRM version:.*? (\d{3,}\.\d+(?:\.\d+)?) ", text)
+def _kernel_module() -> Fact[str]:
     source = "/proc/driver/nvidia/version"
+    match = re.search(r"NVRM version:.*? (\d{3,}\.\d+(?:\.\d+)?) ", host.read_optional(source))
     return known(match.group(1), source) if match else unknown(f"not in {source}")
 
 

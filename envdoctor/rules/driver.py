@@ -100,8 +100,7 @@ def missing(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
         return
     if status.present and status.value != "not-loaded":
         return
-    torch = snapshot.torch.get()
-    cpu_torch = torch is not None and torch.variant.get() == "cpu"
+    cpu_torch = snapshot.torch_backend == "cpu"
     hosted = snapshot.within("container", "colab", "kaggle")
     evidence = [status.source]
     evidence += [f"PCI: 10de:{card.device}, module {card.module or 'none'}" for card in cards]

@@ -8,8 +8,8 @@ from envdoctor.model import mask
 from envdoctor.model.archs import sm
 from envdoctor.model.fact import known
 from envdoctor.model.shell import on_windows
-from envdoctor.model.snapshot import Gpu, Snapshot
-from envdoctor.model.versions import backend, numbers
+from envdoctor.model.snapshot import Card, Gpu, Snapshot
+from envdoctor.model.versions import numbers
 
 
 def judged_gpus(snapshot: Snapshot) -> list[Gpu]:
@@ -24,25 +24,26 @@ def judged_gpus(snapshot: Snapshot) -> list[Gpu]:
         if parsed and len(parsed.visible + parsed.lost) == len(gpus):
             indices += tuple(index for index in by_index if index not in indices)
         return [by_index[index] for index in indices]
+    on_bus = [
+        Gpu(index, known(f"NVIDIA card 10de:{card.device}", "PCI"), card.capability)
+        for index, card in enumerate(_own_cards(snapshot))
+    ]
+    return on_bus or list(snapshot.gpus.value)
+
+
+def _own_cards(snapshot: Snapshot) -> list[Card]:
     # A container or a job sees the whole bus, with the cards that are not its own.
-    if not snapshot.within("container", "slurm") and snapshot.cards_of("nvidia"):
-        return [
-            Gpu(index, known(f"NVIDIA card 10de:{card.device}", "PCI"), card.capability)
-            for index, card in enumerate(snapshot.cards_of("nvidia"))
-        ]
-    return list(snapshot.gpus.value)
+    return [] if snapshot.within("container", "slurm") else snapshot.cards_of("nvidia")
 
 
 def has_nvidia_gpu(snapshot: Snapshot) -> bool:
     """Whether one was seen. False is not evidence that there is none."""
-    on_bus = not snapshot.within("container", "slurm") and snapshot.cards_of("nvidia")
-    return bool(snapshot.gpus.get() or on_bus)
+    return bool(snapshot.gpus.get() or _own_cards(snapshot))
 
 
 def uses_other_gpus(snapshot: Snapshot) -> bool:
     """Whether NVIDIA's driver is beside the point: on a Mac, or for a ROCm or XPU build."""
-    torch, platform = snapshot.torch.get(), snapshot.platform.get()
-    kind = backend(torch.variant.get() or "") if torch else None
+    kind, platform = snapshot.torch_backend, snapshot.platform.get()
     return kind in ("rocm", "xpu", "macos") or (platform is not None and platform.system == "macos")
 
 

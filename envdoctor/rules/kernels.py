@@ -46,6 +46,11 @@ def _crosses_majors(code: str, gpu: Gpu) -> bool:
     return archs.is_ptx(code) and archs.target(code)[0] < numbers(gpu.capability.value)[0]
 
 
+def _works_on(gpu: Gpu, snapshot: Snapshot, matrix: Matrix) -> bool:
+    code = _code_for(gpu, snapshot, matrix) if gpu.capability.known else None
+    return code is not None and not _crosses_majors(code, gpu)
+
+
 def _is_older(gpu: Gpu, snapshot: Snapshot) -> bool:
     return numbers(gpu.capability.value) < min(map(archs.target, snapshot.torch.value.archs.value))
 
@@ -57,12 +62,7 @@ def _capability_seen(gpu: Gpu) -> str:
 def _no_code(gpu: Gpu, snapshot: Snapshot, matrix: Matrix, title: str) -> Finding:
     """An error, unless torch works on the GPU that programs use by default."""
     torch, gpus = snapshot.torch.value, hardware.judged_gpus(snapshot)
-    working = [
-        other
-        for other in gpus
-        if other.capability.known
-        and not _crosses_majors(_code_for(other, snapshot, matrix) or "compute_0", other)
-    ]
+    working = [other for other in gpus if _works_on(other, snapshot, matrix)]
     remedy: tuple[Step, ...] = ()
     if working and snapshot.within("slurm"):
         remedy = (Step(f"Ask Slurm for GPUs like the {hardware.describe(working[0])} only."),)
