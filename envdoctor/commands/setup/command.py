@@ -55,7 +55,7 @@ def opened(request: Request, say: Callable[[str], None]) -> Iterator[Project]:
     if is_elsewhere:
         place = os.path.join(folder, request.environment or ".venv")
     needs = _read(folder, machine, minor(machine.python.value.version), matrix)
-    uv = uv_program.find(say)
+    uv, variables, index = uv_program.find(say), uv_program.variables(), uv_program.main_index()
     with Children(_SECONDS_FOR_AN_ANSWER) as children:
         listing = pythons.start_listing(uv, children)
         date = date or dates.of_project(needs, matrix.names, children)
@@ -69,7 +69,7 @@ def opened(request: Request, say: Callable[[str], None]) -> Iterator[Project]:
             os.path.abspath(place),
             present,
             request.machine,
-            Resolver(uv, uv_program.variables(), machine.platform.value, children),
+            Resolver(uv, variables, index, machine.platform.value, children),
             uv_program.pips_other_indexes(),
             matrix,
             is_elsewhere=is_elsewhere,

@@ -29,6 +29,8 @@ NO_DATE = "false"
 """In `Question.dates`: every release of this package counts."""
 
 _AT_ONCE = 6
+_KEEP_ANSWERS = 'cache-control = { api = "max-age=600", files = "max-age=600" }'
+"""PyPI lets a page be kept as long. Many mirrors do not say, and each call would ask again."""
 _GLIBC_MINORS = (17, 28, *range(31, 41))  # Those for which uv has a platform.
 _USUAL_GLIBC_MINOR = 35
 _DISK_IS_FULL = Pattern(
@@ -80,9 +82,15 @@ class Resolver:
     """Runs uv for one platform. Its methods may be called from several threads."""
 
     def __init__(
-        self, program: str, variables: Mapping[str, str], platform: Platform, children: Children
+        self,
+        program: str,
+        variables: Mapping[str, str],
+        index: str | None,
+        platform: Platform,
+        children: Children,
     ) -> None:
-        self.program, self.variables = program, variables
+        """`index` is the one to ask; None where uv's own settings name it."""
+        self.program, self.variables, self._index = program, variables, index
         self._platform, self._children = _platform_name(platform), children
         self._answers: dict[str, Releases | Refusal] = {}
 
@@ -128,11 +136,13 @@ class Resolver:
             words += ["--format", "pylock.toml", "--python", sys.executable]
             words += ["--python-version", question.python, "--python-platform", self._platform]
             words += ["--no-python-downloads", *_date_options(question), *question.options]
-            words += _file_options(question, folder)
+            words += _file_options(question, self._index, folder)
             if "--no-deps" not in question.options:
                 words += ["--only-binary", ":all:"]
                 words += [f"--no-binary={name}" for name in question.sources]
-            return self._children.start(*words, variables=self.variables).wait()
+            variables = dict(self.variables)
+            variables.pop("UV_DEFAULT_INDEX", None)  # It would outrank the table of that index.
+            return self._children.start(*words, variables=variables).wait()
 
 
 def at_once(function: Callable[[T], U], items: Iterable[T]) -> list[U]:
@@ -187,7 +197,7 @@ def _date_options(question: Question) -> list[str]:
     return ["--exclude-newer", question.date, *dates]
 
 
-def _file_options(question: Question, folder: str) -> list[str]:
+def _file_options(question: Question, index: str | None, folder: str) -> list[str]:
     """Write a question's files into a folder, and return the words that name them."""
 
     def written(name: str, lines: Iterable[str]) -> str:
@@ -205,6 +215,8 @@ def _file_options(question: Question, folder: str) -> list[str]:
     # working folder with the user's, except where one of these variables tells it otherwise.
     chosen = os.environ.get("UV_CONFIG_FILE")
     settings = [read_optional(chosen)] if chosen else []
+    if index:
+        settings += ["[[index]]", f"url = {json.dumps(index)}", "default = true", _KEEP_ANSWERS]
     for name, requires in {**question.sources, **question.stated}.items():
         settings += ["[[pip.dependency-metadata]]", f"name = {json.dumps(name)}"]
         settings += [f"requires-dist = {json.dumps(list(requires))}"]

@@ -9,9 +9,12 @@ import tempfile
 from typing import Callable, NamedTuple
 
 from envdoctor.commands.errors import UsageError
+from envdoctor.host.files import read_optional
 from envdoctor.host.processes import Children
 from envdoctor.host.programs import find_program, own_folder
+from envdoctor.manifests.indexes import PYPI
 from envdoctor.model.installer_settings import Installer
+from envdoctor.model.patterns import Pattern
 from envdoctor.model.versions import numbers
 from envdoctor.probes.python import installer_settings
 
@@ -20,6 +23,11 @@ LEAST_VERSION = "0.9.25"
 
 _SECONDS_TO_ANSWER = 20
 _SECONDS_TO_INSTALL = 600
+_INDEX_TABLE = Pattern(
+    r"(?m)^\s*(?:\[\[\s*)?(?:pip\.)?index\s*[\]=]",
+    matches=["[[index]]", "[[pip.index]]", "index = [{url = 'https://a.example/simple'}]"],
+    misses=["index-strategy = 'first-index'", "# [[index]]"],
+)
 
 
 class OtherIndexes(NamedTuple):
@@ -48,13 +56,23 @@ def find(say: Callable[[str], None]) -> str:
     return program
 
 
+def main_index() -> str | None:
+    """Return pip's index, or else PyPI. Return None if uv's own settings say where it looks."""
+    own = installer_settings.read(Installer.UV_PIP, sys.prefix, in_working_folder=False).options
+    files = map(read_optional, installer_settings.uv_files(in_working_folder=False))
+    has_tables = any(map(_INDEX_TABLE.search, files))
+    if has_tables or {"index-url", "extra-index-url", "no-index"} & set(own):
+        return None
+    pips = installer_settings.read(Installer.PIP, sys.prefix).options
+    return pips["index-url"].value if "index-url" in pips else PYPI
+
+
 def variables() -> dict[str, str]:
     """Return the variables for uv: plain output, and pip's index unless uv has its own."""
     result = {"NO_COLOR": "1", "UV_NO_WRAP": "1", "GIT_TERMINAL_PROMPT": "0"}
-    own = installer_settings.read(Installer.UV_PIP, sys.prefix, in_working_folder=False).options
-    pips = installer_settings.read(Installer.PIP, sys.prefix).options
-    if "index-url" in pips and not {"index-url", "extra-index-url", "no-index"} & set(own):
-        result["UV_DEFAULT_INDEX"] = pips["index-url"].value
+    pips, index = installer_settings.read(Installer.PIP, sys.prefix).options, main_index()
+    if index and "index-url" in pips:
+        result["UV_DEFAULT_INDEX"] = index
     if "cert" in pips and "SSL_CERT_FILE" not in os.environ:
         result["SSL_CERT_FILE"] = pips["cert"].value
     return result

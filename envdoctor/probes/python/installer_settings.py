@@ -115,7 +115,7 @@ def _xdg_folders() -> tuple[list[str], str]:
     return shared, os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
 
 
-def _uv_files(in_working_folder: bool) -> list[str]:
+def uv_files(in_working_folder: bool) -> list[str]:
     """Return uv.toml of the system, the user and the working folder, the weakest first."""
     if os.environ.get("UV_CONFIG_FILE"):
         return [os.environ["UV_CONFIG_FILE"]]
@@ -138,7 +138,7 @@ def _from_uv_files(installer: Installer, in_working_folder: bool) -> Iterator[Se
     else:
         import tomli as tomllib
 
-    for path in filter(os.path.isfile, _uv_files(in_working_folder)):
+    for path in filter(os.path.isfile, uv_files(in_working_folder)):
         try:
             table = tomllib.loads(read_optional(path))
         except (ValueError, RecursionError):
