@@ -20,7 +20,7 @@ from envdoctor.knowledge.names import (
     Span,
     from_folder,
 )
-from maintenance.names import FOLDER, PACKAGES, modules, stdlib
+from maintenance.names import FOLDER, PACKAGES, modules, stdlib, survey
 from maintenance.names.__main__ import configured_index, main
 from maintenance.names.tables import index_table, ranges
 from tests.support.index import LocalIndex
@@ -196,6 +196,20 @@ def test_a_wheel_gives_its_outermost_modules():
         "cv",
         "ns.pb",
         "six",
+    }
+
+
+def test_the_survey_maps_only_a_module_that_is_plainly_a_ranked_distributions():
+    pairs = [("dm-tree", "tree"), ("Squat", "squat"), ("one", "cc3d"), ("big", "big")]
+    pairs += [("big", "stray"), ("ns-a", "ns"), ("ns-b", "ns"), ("cuml-cu12", "cuml")]
+    pairs += [("seq", "seq"), *((f"seq{n}", "seq") for n in range(9))]
+    pairs += [("log", "log"), *((f"other{n}", "log") for n in range(9))]
+    ranking = ["seq1", "dm-tree", "one", "big", "ns-a", "ns-b", "cuml-cu12", "seq", "log"]
+    assert survey.choose(pairs, ranking) == {
+        "big": ["big"],
+        "cc3d": ["one"],
+        "seq": ["seq", "seq1"],
+        "tree": ["dm-tree"],
     }
 
 

@@ -219,8 +219,53 @@ def test_an_install_in_a_list_or_in_html_counts_for_what_is_imported(form, proje
     [
         ("pyproject.toml", "[project\ndependencies = ['six==1.0']"),
         ("requirements.txt", "six    1.0\n"),
-        ("Pipfile", "[packages]\nsix = '==1.0'"),
+        ("Pipfile", "[packages]\nsix = 1.0"),
     ],
 )
 def test_a_dependency_file_that_gives_nothing_is_named(file, text, project):
     assert read_folder(project({file: text, "main.py": "import six"})).problems[0].startswith(file)
+
+
+def test_a_pipfile_is_a_dependency_file(project):
+    pipfile = f"""
+[[source]]
+name = "pypi"
+url = "https://pypi.org/simple"
+[[source]]
+name = "theirs"
+url = "{CU113}"
+[packages]
+six = "*"
+torch = {{version = "==1.11.0", index = "theirs"}}
+imageio = {{version = ">= 2", extras = ["ffmpeg"]}}
+colorama = {{version = "*", os_name = "== 'none'"}}
+clip = {{git = "https://example.org/clip.git", ref = "v1", editable = true}}
+[dev-packages]
+pytest = "*"
+[requires]
+python_version = "3.9"
+"""
+    needs = read_folder(project({"Pipfile": pipfile}))
+    six, torch, imageio, clip = needs.wants
+    assert (needs.main_file, needs.python, needs.problems) == ("Pipfile", "3.9", ())
+    assert (six.specifier, six.where, torch.pin) == ("", "Pipfile line 9", "1.11.0")
+    assert (torch.indexes, six.indexes) == (("cu113",), ())
+    assert (imageio.specifier, imageio.extras) == (">=2", ("ffmpeg",))
+    assert (clip.url, clip.editable) == ("git+https://example.org/clip.git@v1", True)
+
+
+@pytest.mark.parametrize(
+    ("files", "third_party"),
+    [
+        ({"ops/setup.py": "CUDAExtension('FastOps', [])", "a.py": "import FastOps, b"}, ["b"]),
+        ({"setup.py": "Extension(name='pkg.ops')", "a.py": "import ops"}, ["ops"]),
+        ({"api/talk.proto": "", "a.py": "import talk_pb2, talk_pb2_grpc, b_pb2"}, ["b_pb2"]),
+        ({"lib/datasets.py": "", "a.py": "import datasets"}, ["datasets"]),
+        ({"lib/datasets.py": "", "a.py": "sys.path.append('../lib/')\nimport datasets"}, []),
+        ({"pkg/__init__.py": "", "pkg/zarr.py": "import zarr"}, ["zarr"]),
+        ({"pkg/__init__.py": "", "pkg/zarr.py": "", "a.py": "import zarr"}, ["zarr"]),
+        ({"tools/zarr.py": "", "a.py": "import zarr"}, []),
+    ],
+)
+def test_the_projects_own_modules_are_told_from_packages(files, third_party, project):
+    assert [each.module for each in read_folder(project(files)).imports] == third_party

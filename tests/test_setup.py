@@ -192,6 +192,18 @@ def test_a_package_that_often_lacks_a_wheel_is_built_only_if_it_does(index, setu
     assert builds == ["future", "rare"]
 
 
+def test_a_source_that_a_package_pins_is_built_though_later_ones_have_wheels(
+    index, setup, tmp_path
+):
+    for version in ("4.9", "4.13"):
+        index.source("antlr4-python3-runtime", version, "2020-01-01", ran=tmp_path / "ran")
+    index.wheel("antlr4-python3-runtime", "4.13", "2020-01-01")
+    index.source("other", "1.0", "2020-01-01", ran=tmp_path / "ran")
+    index.wheel("omegaconf", "2.3.0", "2022-12-08", "antlr4-python3-runtime==4.9")
+    index.wheel("omegaconf", "2.4.0.dev3", "2024-02-29")
+    assert setup("omegaconf\nother\n", *DRY).packages["omegaconf"] == "2.3.0"
+
+
 def test_the_python_is_one_for_which_the_pins_have_wheels_or_else_the_pin_moves(index, setup):
     index.wheel("av", "8.0", "2020-01-01", tag="cp38-cp38-manylinux1_x86_64")
     for version in ("9.0", "10.0"):
@@ -571,7 +583,43 @@ def test_an_added_package_that_has_no_solution_is_dropped_and_named(index, setup
     index.wheel("mxnet", "1.0", "2020-01-01")
     run = setup("six==1.0\n", *DRY, files={"side.py": "import scann, mxnet"})
     assert run.packages == {"six": "1.0", "mxnet": "1.0"}
-    assert any("scann is left out" in each["title"] for each in run.report["findings"])
+    left_out = run.finding("package-missing")
+    assert (left_out["title"][:17], left_out["severity"]) == ("scann is left out", "warning")
+
+
+def test_a_much_used_package_is_found_by_its_module_and_a_namesake_is_not(index, setup):
+    for name in ("six", "connected-components-3d", "cc3d", "likelihood"):
+        index.wheel(name, "1.0", "2020-01-01")
+    run = setup("six\n", *DRY, files={"a.py": "import cc3d, likelihood"})
+    assert run.packages == {"six": "1.0", "connected-components-3d": "1.0"}
+    assert run.finding("package-missing")["evidence"] == ["a.py line 1: likelihood"]
+
+
+def test_a_package_that_has_ended_is_left_out_beside_a_later_torch(torches, setup):
+    torches.wheel("torchtext", "0.18.0", "2024-04-24", "torch>=2.3.0")
+    kept = setup("torch\ntorchtext\n", *DRY, "--gpu", "A100", day="2025-07-01")
+    assert (kept.packages["torch"], kept.packages["torchtext"]) == ("2.3.1", "0.18.0")
+    moved = setup(None, *DRY, "--gpu", "RTX 5090")
+    assert "torchtext" not in moved.packages
+    assert "beside torch 2.7.1" in moved.finding("package-missing")["title"]
+
+
+def test_a_mirror_that_allows_no_caching_is_asked_for_a_page_once(index, setup, monkeypatch):
+    monkeypatch.delenv("UV_DEFAULT_INDEX")
+    monkeypatch.setenv("UV_NO_CONFIG", "1")
+    monkeypatch.setenv("PIP_INDEX_URL", index.url)
+    index.wheel("six", "1.0", "2020-01-01")
+    assert setup("six\n", *DRY).packages == {"six": "1.0"}
+    assert index.asked.count("/simple/six/") == 1
+
+
+def test_an_index_table_of_uvs_outranks_pips_index(index, setup, tmp_path, monkeypatch):
+    (tmp_path / "uv.toml").write_text(f'[[index]]\nurl = "{index.url}"\ndefault = true\n')
+    monkeypatch.delenv("UV_DEFAULT_INDEX")
+    monkeypatch.setenv("UV_CONFIG_FILE", str(tmp_path / "uv.toml"))
+    monkeypatch.setenv("PIP_INDEX_URL", f"{index.root}/pips")
+    index.wheel("six", "1.0", "2020-01-01")
+    assert setup("six\n", *DRY).packages == {"six": "1.0"}
 
 
 @pytest.mark.parametrize("version", ["3.6", "3.99"])

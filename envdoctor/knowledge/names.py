@@ -100,6 +100,7 @@ class Names:
         self._name_tables: dict[str, NameTable] = {}
         self._release_tables: dict[str, Table] = {}
         self._documents: dict[str, Any] = {}
+        self._survey: Table | None = None
         self.packages = tuple(self._roots)
         self.date: str = self._index.get("date")
 
@@ -118,6 +119,15 @@ class Names:
         while module and module not in known:
             module = module.rpartition(".")[0]
         return tuple(known.get(module, ()))
+
+    def surveyed(self, module: str) -> tuple[str, ...]:
+        """Return the much-downloaded distributions that install a module, the usual one first.
+
+        This table is ten times as large as that of `distributions`, and less sure.
+        """
+        if self._survey is None:
+            self._survey = Table(self._read("survey.gz"))
+        return tuple(self._survey.get(module.partition(".")[0]) or ())
 
     def is_distribution(self, package: str) -> bool:
         """Whether a package is known to install some module."""

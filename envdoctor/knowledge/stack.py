@@ -60,6 +60,11 @@ class Stack:
         """Whether a package has to be of torch's time."""
         return any(name in row["names"] for row in self._document["follow_torch"])
 
+    def works_beside(self, name: str, torch: str) -> bool:
+        """Whether a package has a release for this torch, as far as its end is known."""
+        rows = (row for row in self._document["follow_torch"] if name in row["names"])
+        return all(satisfies(torch, row.get("torch", "")) for row in rows)
+
     def often_source_only(self) -> list[str]:
         """Return the common packages that have releases with no wheel."""
         return [name for row in self._document["often_source_only"] for name in row["names"]]

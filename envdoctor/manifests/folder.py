@@ -33,8 +33,8 @@ def read_folder(
     folder, matrix = os.path.abspath(path), matrix or load()
     problems: list[str] = []
     files = _files_in(folder, problems)
-    code = CodeImports(folder, files, matrix)
     project = ProjectSources(folder, files, markers or {})
+    code = CodeImports(folder, files, project.built_modules, matrix)
     own_names = {project.name, normal_name(os.path.basename(folder))}
     choice = _Choice(project.sources, code.imports, own_names, matrix)
     choice.add_torch(project.build_requires)
@@ -46,8 +46,6 @@ def read_folder(
     if any(source.origin == Origin.SETUP for source in used):  # It stands in for those files.
         files_tried = []
     problems += [each for source in (*files_tried, *used) for each in source.manifest.problems]
-    if "Pipfile" in files and all(source.origin == Origin.INSTRUCTIONS for source in used):
-        problems.append("Pipfile is not read; `pipenv requirements` writes a requirements.txt")
     pythons = [source.manifest.python for source in (*used, *steps)]
     pythons += _PYTHON_VERSION.findall(read_optional(os.path.join(folder, ".python-version")))
     python = _first(pythons)

@@ -31,7 +31,7 @@ _INSTRUCTIONS = Pattern(
 )
 _USUAL_FILES = (
     *("pyproject.toml", "requirements.txt", "requirements.in"),
-    *("environment.yml", "environment.yaml"),
+    *("environment.yml", "environment.yaml", "Pipfile"),
 )
 _FURTHER_FILE = Pattern(
     r"(?i)requirements/[\w.-]+\.txt|[\w.-]*req[\w.-]*\.txt|[\w.-]*(?:env|conda)[\w.-]*\.ya?ml",
@@ -70,6 +70,7 @@ class ProjectSources:
         self.name: str | None = None
         self.build_requires: list[Want] = []
         self.extensions: list[Extension] = []
+        self.built_modules: list[str] = []
         self.problems: list[str] = []
         self._instructed_files: list[str] = []
         commands = list(self._commands())
@@ -145,7 +146,8 @@ class ProjectSources:
                 reader = setup_script.read_script if file in scripts else setup_script.read_config
                 packaging = reader(read_file(path), file)
                 if packaging.compiles:
-                    line, uses_torch, uses_cuda = packaging.compiles
+                    line, uses_torch, uses_cuda, modules = packaging.compiles
+                    self.built_modules += modules
                     folder, where = posixpath.dirname(file) or ".", f"{file} line {line}"
                     self.extensions.append(Extension(folder, where, uses_torch, uses_cuda))
                 if "/" not in file:

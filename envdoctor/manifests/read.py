@@ -31,6 +31,11 @@ _FORMATS = (
         ),
     ),
     _Format(
+        "pipfile",
+        Pattern(r"^Pipfile$", matches=["Pipfile"], misses=["Pipfile.lock"]),
+        Pattern(r"(?m)^\[packages\]", matches=["[packages]"], misses=["[dev-packages]"]),
+    ),
+    _Format(
         "pyproject",
         Pattern(r"\.toml$", matches=["pyproject.toml"]),
         Pattern(r"(?m)^\[(project|tool\.\w+)", matches=["[tool.uv]"], misses=["torch[project]"]),
@@ -43,7 +48,7 @@ _FORMATS = (
 )
 _NAME_OF_ANOTHER_KIND = Pattern(
     r"(?i)\.(\w*sh|bat|cmd|ps1|py|ipynb|cfg|ini|md|rst|json|html?)$"
-    r"|^(Makefile|Pipfile(\.lock)?|(uv|poetry|pdm|pixi)\.lock)$",
+    r"|^(Makefile|(Pipfile|uv|poetry|pdm|pixi)\.lock)$",
     matches=["setup.sh", "setup.py", "README.md", "uv.lock"],
     misses=["requirements.lock", "requirements.in", "deps"],
 )

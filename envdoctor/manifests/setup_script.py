@@ -23,6 +23,8 @@ class Compiles(NamedTuple):
     line: int
     uses_torch: bool
     uses_cuda: bool
+    modules: list[str]
+    """The names of those that it spells out."""
 
 
 class Packaging(NamedTuple):
@@ -209,7 +211,15 @@ class _Script:
         used = [name for name in (*_TORCHS_EXTENSIONS, *_OTHER_EXTENSIONS) if name in lines]
         if not used:
             return None
-        return Compiles(lines[used[0]], used[0] in _TORCHS_EXTENSIONS, "CUDAExtension" in used)
+        uses_torch, uses_cuda = used[0] in _TORCHS_EXTENSIONS, "CUDAExtension" in used
+        return Compiles(lines[used[0]], uses_torch, uses_cuda, list(self._extension_names()))
+
+    def _extension_names(self) -> Iterator[str]:
+        """Yield the name in each call that makes an extension, such as `make_extension("a")`."""
+        for call in ast.walk(self._tree):
+            if isinstance(call, ast.Call) and _callee(call).lower().endswith(("extension", "_ext")):
+                named = [each.value for each in call.keywords if each.arg == "name"]
+                yield from filter(None, map(string_of, [*call.args[:1], *named]))
 
 
 def _callee(call: ast.Call) -> str:

@@ -15,7 +15,7 @@ from packaging.utils import parse_wheel_filename
 from envdoctor.model.patterns import Pattern
 from maintenance.names import FOLDER
 
-_STRAYS = frozenset(
+STRAYS = frozenset(
     "app benchmark benchmarks build common config data demo doc docs example examples lib main "
     "model models samples scripts setup src test testing tests third_party tools util utils".split()
 )
@@ -41,7 +41,7 @@ def modules_of(paths: Iterable[str]) -> set[str]:
         outermost = parts[:depth]
         is_public = all(part.isidentifier() and not part.startswith("_") for part in outermost)
         is_helper = depth is None and _HELPER.fullmatch(filename)
-        if is_public and not is_helper and len(outermost) <= 3 and parts[0] not in _STRAYS:
+        if is_public and not is_helper and len(outermost) <= 3 and parts[0] not in STRAYS:
             found.add(".".join(outermost))
     return found
 

@@ -37,12 +37,14 @@ def want_for(module: str, why: str, project: Project) -> Want | None:
 
     A module's own name could be anybody's package, so it is never taken for one.
     """
-    top, known = normal_name(module.partition(".")[0]), project.matrix.names.distributions(module)
+    names, top = project.matrix.names, normal_name(module.partition(".")[0])
+    known = names.distributions(module)
+    if not known and project.matrix.extensions[top].sources:
+        known = (project.matrix.extensions[top].name,)
+    known = known or names.surveyed(module)
     for want in (each.want for each in project.needs.optional):
         if (want.name == top and not want.conda) or want.name in known:
             return want._replace(where=f"{want.where}; {why}")
-    if not known and project.matrix.extensions[top].sources:
-        known = (project.matrix.extensions[top].name,)
     return Want(known[0], where=why) if known else None
 
 
@@ -72,7 +74,7 @@ def brings(package: str, imported: ThirdPartyImport, project: Project) -> bool:
     """Whether a package brings an import's module: by the matrix or, failing that, by its name."""
     names, top = project.matrix.names, normal_name(imported.module.partition(".")[0])
     known = names.distributions(imported.wanted)
-    if package == top or package in known:
+    if package == top or package in (known or names.surveyed(imported.module)):
         return True
     if names.is_distribution(package) or (known and package not in _declared(project)):
         return False

@@ -29,7 +29,7 @@ from envdoctor.model.wording import count
 def of_the_solution(solution: Solution) -> Iterator[Finding]:
     """Yield what holds before and after the install: builds to do, and what was set aside."""
     terms, steps = solution.terms, Steps(solution)
-    needs = terms.project.needs
+    project, needs = terms.project, terms.project.needs
     for want in steps.left_to_fix():
         title = f"{want.name} has to be built for this torch."
         install = steps.folder_install(want)
@@ -44,7 +44,8 @@ def of_the_solution(solution: Solution) -> Iterator[Finding]:
     for name, why in terms.left_out.items():
         need = terms.needs.get(name)
         title, evidence = f"{name} is left out: {why}.", [need.want.where] if need else []
-        if (need and need.origin is None) or imported.is_no_package(name):
+        is_imported = any(imported.brings(name, each, project) for each in project.imports)
+        if (need and need.origin is None and not is_imported) or imported.is_no_package(name):
             yield PACKAGE_MISSING.note(title, evidence=evidence, package=name)
         else:
             yield PACKAGE_MISSING.warning(title, evidence=evidence, package=name)

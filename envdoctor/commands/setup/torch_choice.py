@@ -138,6 +138,8 @@ class TorchChooser:
         """Whether a want can be met beside a release of torch."""
         if self._project.is_of_torch(want.name):
             return bool(satisfies(_version_in(release, want.name), want.specifier))
+        if not self._matrix.stack.works_beside(want.name, release.torch):
+            return False
         pins = self._matrix.extensions.torch_pins(want.name, want.specifier)
         return not pins or any(satisfies(release.torch, pin.torch) for pin in pins)
 

@@ -51,9 +51,11 @@ def apply(terms: Terms, torch: TorchChoice) -> list[str]:
 
 def follow(terms: Terms, torch: TorchChoice, packages: Iterable[str]) -> bool:
     """Take the packages that are tied to torch from its time. Returns whether any moved."""
-    matrix, release, before = terms.project.matrix, torch.build.torch, dict(terms.bounds)
+    matrix, release, before = terms.project.matrix, torch.build.torch, terms.question()
     for name in filter(matrix.stack.follows_torch, packages):
-        if name in terms.bounds:
+        if not matrix.stack.works_beside(name, release):
+            terms.left_out[name] = f"none of its releases loads beside torch {release}"
+        if name in terms.bounds or name in terms.left_out:
             continue
         why = f"it has to follow torch {release}"
         rows = matrix.extensions.torch_pins(name, "")
@@ -70,7 +72,7 @@ def follow(terms: Terms, torch: TorchChoice, packages: Iterable[str]) -> bool:
             newest = terms.project.resolver.newest({name: ""}, question).get(name)
             if newest:
                 terms.pin(name, newest.version, why)
-    return terms.bounds != before
+    return terms.question() != before
 
 
 def _reveal_requirements(terms: Terms, version: str) -> None:

@@ -102,14 +102,21 @@ def _catch_up(terms: Terms, releases: Releases, newest: Release) -> bool:
 
 def read_chosen_sources(terms: Terms, releases: Releases) -> bool:
     """Read the archive that uv chose wherever another was read. Returns whether any was."""
+    resolver, question = terms.project.resolver, terms.question()
     unread = {
-        name: terms.specifier(name) if archive is _UNREAD else f"=={releases[name].version}"
+        name: f"=={releases[name].version}"
         for name, archive in terms.sources.items()
         if name in releases and not satisfies(releases[name].version, f"=={archive.version}")
     }
+    offered = {name: terms.specifier(name) for name in unread if terms.sources[name] is _UNREAD}
     for name in unread:
         del terms.sources[name]
-    chosen = terms.project.resolver.newest(unread, terms.question()).values()
+    # Where the newest release has only a wheel, the offer alone has made uv take an older one.
+    only_wheels = {
+        each.name for each in resolver.newest(offered, question).values() if not each.source
+    }
+    wanted = {name: version for name, version in unread.items() if name not in only_wheels}
+    chosen = resolver.newest(wanted, question).values()
     lacking = [release for release in chosen if not release.has_wheel]
     archives = at_once(lambda release: _read(release, terms), lacking)
     terms.sources.update(zip((release.name for release in lacking), archives))
