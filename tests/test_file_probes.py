@@ -10,7 +10,7 @@ import pytest
 import envdoctor
 from envdoctor.probes import COMPANIONS
 from envdoctor.probes.machine import capacity, pci, system
-from envdoctor.probes.python import interpreter
+from envdoctor.probes.python.target import choose_python
 from tests.support import standins
 from tests.support.driver import RTX_4090
 from tests.support.snapshots import MATRIX, loud, notes
@@ -207,12 +207,12 @@ def test_from_a_tool_environment_the_active_one_is_examined(env, tmp_path, monke
     monkeypatch.setattr(sys, "prefix", str(tool))
     monkeypatch.setenv("VIRTUAL_ENV", str(env.prefix))
     monkeypatch.delenv("CONDA_PREFIX", raising=False)
-    assert interpreter.choose(None).own
+    assert choose_python(None).own
     (tool / "pipx_metadata.json").write_text("{}")
-    assert interpreter.choose(None)[:2] == (str(env.python), "VIRTUAL_ENV")
+    assert choose_python(None)[:2] == (str(env.python), "VIRTUAL_ENV")
     monkeypatch.delenv("VIRTUAL_ENV")
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{env.python.parent}")
-    assert interpreter.choose(None)[:2] == (str(env.python), "PATH")
+    assert choose_python(None)[:2] == (str(env.python), "PATH")
 
 
 def test_check_sees_the_callers_own_path(env, monkeypatch):

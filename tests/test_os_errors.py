@@ -91,8 +91,9 @@ def test_a_failing_disk_under_any_one_file(torch, env, monkeypatch):
 
         monkeypatch.setattr(module, name, call)
 
-    for probe in (envdoctor.probes.machine.driver, envdoctor.probes.python.interpreter):
-        once(probe, "start")  # The children's answers stay the same, and take most of the time.
+    # The children's answers stay the same, and take most of the time.
+    for start in ("start_driver", "start_python"):
+        once(envdoctor.probes.collect, start)
     collect(str(env.python), 60, meanwhile=lambda: None)
     assert len(seen) > 20
     for failing in list(seen):

@@ -12,7 +12,7 @@ from typing import Sequence
 
 from envdoctor.cli import arguments, commands
 from envdoctor.commands.errors import UsageError
-from envdoctor.host import inputs
+from envdoctor.host import inputs, this_process
 
 _WRONG_USAGE = 2
 # A shell reports a process that a signal ended as 128 plus the signal's number.
@@ -53,6 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _set_up_own_process() -> None:
     """Set the garbage collector and the signals as suits a short process that is all ours."""
+    this_process.claim()
     gc.set_threshold(100_000)  # A check leaves next to no cycles.
     atexit.register(gc.freeze)
     # An orderly exit ends the children and removes the temporary files.

@@ -1,6 +1,6 @@
 """Write a report onto a stream, or into a file.
 
-The renderers are imported late, so that a check starts its child processes first.
+The model and the renderers are imported late, so that a check starts its child processes first.
 """
 
 from __future__ import annotations
@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Callable, Iterable, TextIO
 
 from envdoctor.commands.errors import UsageError
 from envdoctor.host import inputs
-from envdoctor.model.diagnosis import fails
 
 if TYPE_CHECKING:
     from envdoctor.output.text import Line
@@ -29,7 +28,14 @@ def is_text_on_screen(given: Namespace) -> bool:
 def conclude(report: Report, given: Namespace) -> int:
     """Present a command's report, and return the exit status that it earns."""
     present(report, given)
-    return int(fails(report.findings, bool(given.strict)))
+    return exit_status(report, bool(given.strict))
+
+
+def exit_status(report: Report, strict: bool) -> int:
+    """Return 1 if a report has an error or, with `strict`, a warning; else 0."""
+    from envdoctor.model.diagnosis import fails
+
+    return int(fails(report.findings, strict))
 
 
 def present(report: Report, given: Namespace, stream: TextIO | None = None) -> None:

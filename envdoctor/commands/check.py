@@ -1,7 +1,7 @@
 """`envdoctor check`: examine a live environment, and judge it.
 
-Imports are most of a check's run time. So the findings are imported only once the child processes
-are running, and what one option needs only when it is given.
+Imports are most of a check's run time. So the model and the findings are imported only once the
+child processes are running, and what one option needs only when it is given.
 """
 
 from __future__ import annotations
@@ -16,11 +16,11 @@ from envdoctor.commands.settings import Settings, absolute_folder, settings_for
 from envdoctor.commands.timeouts import DEFAULT_TIMEOUT, LONGEST_TIMEOUT
 from envdoctor.host.files import describe_error
 from envdoctor.model.fact import known
-from envdoctor.model.snapshot import Request, Snapshot
 from envdoctor.probes import THIS_PYTHON
 from envdoctor.probes.collect import collect
 
 if TYPE_CHECKING:
+    from envdoctor.model.snapshot import Request, Snapshot
     from envdoctor.report import Report
 
 
@@ -115,10 +115,12 @@ def for_notebook(snapshot: Snapshot) -> Snapshot:
 
 
 def _prepare_to_judge() -> None:
-    """Import the findings and the engine, and load the matrix, which the probes consult too."""
+    """Import what judging and showing need, and load the matrix, which the probes consult too."""
     from envdoctor.commands.matrix import load_matrix
 
     import_module("envdoctor.commands.diagnose")
+    import_module("envdoctor.report")
+    import_module("packaging.specifiers")
     load_matrix()
 
 

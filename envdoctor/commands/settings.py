@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
-from typing import Iterable, Optional
+from typing import TYPE_CHECKING, Iterable, Optional
 
 from envdoctor.commands.finding_ids import known_ids
 from envdoctor.commands.project_table import ProjectTable, find_table
 from envdoctor.model.named_tuple import NamedTuple
-from envdoctor.model.snapshot import Needs
+
+if TYPE_CHECKING:
+    from envdoctor.model.snapshot import Needs
 
 IGNORE_VARIABLE = "ENVDOCTOR_IGNORE"
 """How `run` hands its --ignore on to the command's own pre-flight check."""
@@ -73,6 +75,10 @@ def _implies_a_gpu(table: ProjectTable) -> bool:
 
 def _needs_in(table: ProjectTable) -> Needs | None:
     """Return what the table asks of the machine, or None if it asks nothing."""
+    from envdoctor.model.snapshot import (
+        Needs,  # A check starts its children before the model loads.
+    )
+
     capability = table.values.get("min-compute-capability")
     gibibytes = table.values.get("min-gpu-memory")
     needs = Needs(

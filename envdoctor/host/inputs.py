@@ -10,11 +10,11 @@ _recordings: list[set[str | int]] = []
 
 
 @contextlib.contextmanager
-def recording(given: Iterable[str | int]) -> Iterator[None]:
+def recording(given: Iterable[str | int]) -> Iterator[set[str | int]]:
     """Within the block, remember these paths and descriptors, and each one that is noted."""
     _recordings.append(set(given))
     try:
-        yield
+        yield _recordings[-1]
     finally:
         _recordings.pop()
 

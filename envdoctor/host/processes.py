@@ -17,6 +17,9 @@ from envdoctor.model import sources
 from envdoctor.model.named_tuple import NamedTuple
 from envdoctor.model.text_enum import TextEnum
 
+WAITING_THREAD = "envdoctor-waits"
+"""The name of each thread that waits for a child or for its output."""
+
 _OUTPUT_LIMIT = 1 << 20
 _GRACE_SECONDS = 0.5
 _POLL_SECONDS = 0.05
@@ -232,7 +235,7 @@ def last_line(output: str) -> str:
 
 def _start_thread(function: Callable[..., object], *arguments: object) -> threading.Thread:
     """Call a function in a thread that does not keep this process from exiting."""
-    thread = threading.Thread(target=function, args=arguments, daemon=True)
+    thread = threading.Thread(target=function, args=arguments, name=WAITING_THREAD, daemon=True)
     thread.start()
     return thread
 

@@ -24,7 +24,7 @@ _CUDA_WHEEL_REQUIREMENT = Pattern(
 )
 _VARIANT_TAG = Pattern(r"\+[\w.]+", matches={"==2.1.0+cu118,<3": "+cu118"})
 _ESSENTIAL_FILE = Pattern(
-    r"torch(?:gen)?/(?!include/)[^,\n]+\.(?:pyd?|dll|dylib|so[.\d]*)|torch/bin/torch_shm_manager",
+    r"torch(?:gen)?/(?!include/)[^,]+\.(?:pyd?|dll|dylib|so[.\d]*)|torch/bin/torch_shm_manager",
     matches=["torch/nn/init.py", "torch/lib/libgomp.so.1", "torch/bin/torch_shm_manager"],
     misses=["torch/include/ATen/gen.py", "torch/_C/__init__.pyi", "functorch/_C.so"],
     tested_with="fullmatch",
@@ -35,11 +35,13 @@ _END_OF_DLL = Pattern(
 _END_OF_COMPILED_MODULE = Pattern(
     rb"\.(?:so|pyd)(?=,)", matches=[b"a/_C.so,sha256=x,1", b"a.pyd,,"], misses=[b"a/libz.so.1,,"]
 )
-_CODE_WITH_SIZE = Pattern(
-    rb"(\.(?:py|pyd|so[.\d]*)),[^,\n]*,(\d{1,15})",
-    matches={b"a/b.py,sha256=x,10": (b".py", b"10"), b"a/libz.so.1,sha256=x,7": (b".so.1", b"7")},
-    misses=[b"a/b.pyi,sha256=x,10", b"a/b.py,,"],
+_CODE_FILE = Pattern(
+    r"[^,]*\.(?:py|pyd|so[.\d]*)",
+    matches=["a/b.py", "a/libz.so.1"],
+    misses=["a/b.pyi"],
+    tested_with="fullmatch",
 )
+_LINE_BREAK = ord("\n")
 _LONGEST_JUMP = 1 << 16
 _LIBRARY_WITH_SIZE = Pattern(
     rb"\.(?:so[.\d]*|dll|pyd)(?=,[^,\n]*,(\d{0,15}))",
@@ -83,11 +85,14 @@ def requires_cuda_wheels(metadata: str) -> bool:
 
 def file_sizes(record: bytes, path_pattern: str) -> dict[str, int]:
     """Return the files in a RECORD whose whole paths match a pattern, with their sizes or 0."""
-    path_hash_and_size = rf"\n({path_pattern}),[^,]*,(\d{{0,15}})".encode()
-    first_line = record[: record.find(b"\n") + 1 or None]
-    found = re.findall(path_hash_and_size, b"\n" + first_line)
-    found += re.findall(path_hash_and_size, record)
-    return {path.decode(errors="replace"): int(size or 0) for path, size in found}
+    return {os.fsdecode(path): int(size or 0) for path, size in _entries(record, path_pattern)}
+
+
+def _entries(record: bytes, path_pattern: str) -> list[tuple[bytes, bytes]]:
+    """Return the path and the size on each whole line of a RECORD whose path matches a pattern."""
+    # `[^,]` is three times as fast as `[^,\n]`, but runs on where a line lacks its commas.
+    found = re.findall(rf"\n({path_pattern}),[^,]*,(\d{{0,15}})".encode(), b"\n" + record)
+    return [entry for entry in found if _LINE_BREAK not in entry[0]]
 
 
 def essential_torch_files(record: bytes) -> dict[str, int]:
@@ -130,6 +135,11 @@ def _end_of_line(record: bytes, start: int) -> int:
     return len(record) if end < 0 else end
 
 
+def _path_ending_at(record: bytes, end: int) -> str:
+    """Return the text of a line from its start to this position."""
+    return os.fsdecode(record[record.rfind(b"\n", 0, end) + 1 : end])
+
+
 def shared_libraries(record: bytes) -> list[str]:
     """Return the .so files that a RECORD lists within its site folder."""
     return [file for file in _compiled_files(record) if file.endswith(".so")]
@@ -150,8 +160,7 @@ def _files_ending_in(ending: Pattern[bytes], record: bytes) -> list[str]:
     """Return the files with this ending that a RECORD lists within its site folder."""
     files = []
     for match in ending.finditer(record):
-        line_start = record.rfind(b"\n", 0, match.end()) + 1
-        file = os.fsdecode(record[line_start : match.end()])
+        file = _path_ending_at(record, match.end())
         if not file.startswith(("/", "../")):
             files.append(file)
     return files
@@ -175,11 +184,8 @@ def size_of(record: bytes, file: str) -> int | None:
 
 def library_sizes(record: bytes) -> dict[str, int]:
     """Return each library that a RECORD lists, numbered ones too, with its size or 0."""
-    sizes = {}
-    for match in _LIBRARY_WITH_SIZE.finditer(record):
-        line_start = record.rfind(b"\n", 0, match.end()) + 1
-        sizes[os.fsdecode(record[line_start : match.end()])] = int(match[1] or 0)
-    return sizes
+    matches = _LIBRARY_WITH_SIZE.finditer(record)
+    return {_path_ending_at(record, match.end()): int(match[1] or 0) for match in matches}
 
 
 def file_named(record: bytes, name: str) -> str | None:
@@ -188,7 +194,7 @@ def file_named(record: bytes, name: str) -> str | None:
     start = record.find(ending + b",")
     if start < 0:
         return None
-    return os.fsdecode(record[record.rfind(b"\n", 0, start) + 1 : start + len(ending)])
+    return _path_ending_at(record, start + len(ending))
 
 
 def code_near_the_top(record: bytes, depth: int) -> dict[str, int]:
@@ -196,11 +202,9 @@ def code_near_the_top(record: bytes, depth: int) -> dict[str, int]:
 
     A deeper folder is represented by its __init__.py.
     """
-    sizes = {}
-    for match in _CODE_WITH_SIZE.finditer(record):
-        end = match.end(1)
-        file = record[record.rfind(b"\n", 0, end) + 1 : end]
-        is_near = file.count(b"/") <= depth or file.endswith(b"/__init__.py")
-        if is_near and b"test" not in file and not file.startswith((b"../", b'"')):
-            sizes[os.fsdecode(file)] = int(match[2])
-    return sizes
+    return {
+        os.fsdecode(file): int(size)
+        for file, size in _entries(record, _CODE_FILE.source)
+        if file.count(b"/") <= depth or file.endswith(b"/__init__.py")
+        if size and b"test" not in file and not file.startswith((b"../", b'"'))
+    }

@@ -9,6 +9,7 @@ import pytest
 from envdoctor.host.processes import Children
 from envdoctor.probes.python import interpreter
 from envdoctor.probes.python.distributions import InstalledDistributions
+from envdoctor.probes.python.target import Target, start_python
 from envdoctor.probes.pytorch import torch_files
 from tests.support import installs
 from tests.support.snapshots import MATRIX
@@ -48,11 +49,11 @@ def installed(monkeypatch):
     """What this Python finds with the site folder in front of its standard library."""
 
     def read(site):
-        target = interpreter.Target(sys.executable, "the test", own=True)
+        target = Target(sys.executable, "the test", own=True)
         with Children(60) as children:
             with monkeypatch.context() as patch:
                 patch.setattr(sys, "path", [str(site), os.path.dirname(os.__file__)])
-                child = interpreter.start(children, target)
+                child = start_python(children, target)
             return InstalledDistributions(interpreter.read(child, target).value)
 
     return read

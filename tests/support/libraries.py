@@ -6,6 +6,7 @@ from envdoctor.host.processes import Children
 from envdoctor.probes.python import interpreter, inventory
 from envdoctor.probes.python.distributions import InstalledDistributions
 from envdoctor.probes.python.imports import environment
+from envdoctor.probes.python.target import choose_python, start_python
 from tests.support.snapshots import MATRIX
 
 
@@ -21,9 +22,9 @@ def install(env, label, files, requires=None):
 
 def follow(env, code=None, deep=False):
     """Return what the probe of imports finds, without the rest of a check."""
-    target = interpreter.choose(str(env.python))
+    target = choose_python(str(env.python))
     with Children(120) as children:
-        examined = interpreter.read(interpreter.start(children, target), target).value
+        examined = interpreter.read(start_python(children, target), target).value
         installed = InstalledDistributions(examined)
         distributions = inventory.read(installed)
         return environment.read(

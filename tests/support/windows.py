@@ -10,9 +10,10 @@ from pathlib import Path
 import envdoctor
 from envdoctor.model.fact import known
 from envdoctor.model.snapshot import Python
-from envdoctor.probes import LOCATED_PACKAGES, collect
+from envdoctor.probes import LOCATED_PACKAGES
 from envdoctor.probes.machine import driver, system
 from envdoctor.probes.python import interpreter
+from envdoctor.probes.stages import trials
 from tests.support import dlls, snapshots, standins
 
 EMPTY = "?empty@at@@YA?AVTensor@1@XZ"
@@ -48,7 +49,7 @@ class Portable(standins.Environment):
         platform = system.platform
         monkeypatch.setattr(interpreter, "start", lambda *_: None)
         monkeypatch.setattr(interpreter, "read", lambda *_: known(self._answer(), "--python"))
-        monkeypatch.setattr(collect, "_only_import_can_tell", lambda *_: False)
+        monkeypatch.setattr(trials, "only_import_can_tell", lambda *_: False)
         monkeypatch.setattr(
             system,
             "platform",

@@ -11,11 +11,10 @@ from envdoctor.cli import output
 from envdoctor.commands.check import examine, for_notebook, judge
 from envdoctor.commands.errors import UsageError
 from envdoctor.commands.settings import Settings, settings_for
-from envdoctor.model.diagnosis import fails
-from envdoctor.model.snapshot import Snapshot
 from envdoctor.probes import THIS_PYTHON
 
 if TYPE_CHECKING:
+    from envdoctor.model.snapshot import Snapshot
     from envdoctor.report import Report
 
 
@@ -28,7 +27,7 @@ def main(given: Namespace) -> int:
     output.present(report, given)
     if report.snapshot.python.failed:
         raise UsageError(report.snapshot.python.source)
-    return int(fails(report.findings, settings.strict))
+    return output.exit_status(report, settings.strict)
 
 
 def make_report(given: Namespace) -> Report:

@@ -9,6 +9,7 @@ from typing import Iterable, Iterator
 from envdoctor.commands.timeouts import DEFAULT_TIMEOUT
 from envdoctor.host.processes import Children
 from envdoctor.probes.python import interpreter
+from envdoctor.probes.python.target import Target, start_python
 
 
 class InstalledFiles:
@@ -25,9 +26,9 @@ class InstalledFiles:
 
 def _install_folders(executable: str) -> set[str]:
     """Return the folders for a Python's packages and scripts; none if it does not answer."""
-    target = interpreter.Target(executable, chosen_by="fix")
+    target = Target(executable, chosen_by="fix")
     with Children(DEFAULT_TIMEOUT) as children:
-        answer = interpreter.read(interpreter.start(children, target), target).get()
+        answer = interpreter.read(start_python(children, target), target).get()
     if answer is None:
         return set()
     sites = {entry for entry in answer.path if entry.endswith(("site-packages", "dist-packages"))}

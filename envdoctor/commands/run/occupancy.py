@@ -8,6 +8,7 @@ from envdoctor.host.processes import Children
 from envdoctor.model.fact import known
 from envdoctor.model.snapshot import Gpu, Snapshot
 from envdoctor.probes.machine import driver
+from envdoctor.probes.machine.driver_start import start_driver
 from envdoctor.report import Report
 
 
@@ -21,7 +22,7 @@ def read_again(before: Snapshot, timeout: float) -> Snapshot:
     if not before.gpus.get():
         return before
     with Children(timeout) as children:
-        reading = driver.read(driver.start(children), children)
+        reading = driver.read(start_driver(children), children)
     now = {gpu.uuids: gpu for gpu in reading.gpus.get() or ()}
     gpus = tuple(max(now.get(gpu.uuids, gpu), gpu, key=_held) for gpu in before.gpus.value)
     return before._replace(gpus=known(gpus, before.gpus.source))

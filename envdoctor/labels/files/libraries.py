@@ -54,7 +54,7 @@ def _how_to_install(names: list[str]) -> str:
     """Return the sentence that says how this Python gets these packages."""
     from envdoctor.installers.quoting import word
     from envdoctor.model.snapshot import Shell
-    from envdoctor.probes.python.interpreter import is_tool_environment
+    from envdoctor.probes.python.target import is_tool_environment
 
     python = word(sys.executable, Shell.CMD if os.name == "nt" else Shell.POSIX)
     wanted = " ".join(names)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import collections
-import os
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import Any, Generator, Iterator, Sequence, Tuple
 
+from envdoctor.host.this_process import usable_cores
 from envdoctor.labels.blocks import Block, Colour, Place, Sighting, Value
 from envdoctor.labels.files import arrays
 from envdoctor.labels.files.base import reading
@@ -26,18 +26,11 @@ _Pixel = Tuple[int, int]
 """A row and a column."""
 
 
-def cores() -> int:
-    """Return how many cores this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
 def read_masks(
     paths: Sequence[str], classes: int, ignore_index: int | None
 ) -> Generator[list[Block], None, None]:
     """Yield the Blocks of each file in order. No decoded file is kept once it is counted."""
-    reader, threads = _Reader(classes, ignore_index), cores()
+    reader, threads = _Reader(classes, ignore_index), usable_cores()
     share = max(1, min(_MOST_FILES_IN_A_TASK, len(paths) // (threads * _TASKS_FOR_EACH_THREAD)))
     pending: collections.deque[Future[list[list[Block]]]] = collections.deque()
     with ThreadPoolExecutor(threads) as pool:

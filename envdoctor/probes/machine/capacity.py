@@ -10,6 +10,7 @@ import sys
 from typing import Iterator
 
 from envdoctor.host.files import describe_error, read_optional
+from envdoctor.host.this_process import usable_cores
 from envdoctor.model.fact import Fact, absent, failed, known
 from envdoctor.model.snapshot import Resources
 
@@ -30,9 +31,7 @@ def read(prefix: str, root: str = "/") -> Resources:
 
 def _cpus(root: str) -> Fact[int]:
     """Return the number of CPUs that this process may use: all that it sees, or its quota."""
-    seen = os.cpu_count() or 1
-    if sys.platform == "linux":
-        seen = len(os.sched_getaffinity(0))
+    seen = usable_cores()
     quota = min(_cpu_quotas(root), default=seen)
     return known(quota, "the cgroup's limit") if quota < seen else known(seen, "this process")
 

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import os
-import sys
 from typing import Any, Tuple
 
-from envdoctor import resources
 from envdoctor.host.files import read_optional
 from envdoctor.host.processes import Child, Children, Outcome
 from envdoctor.model import mask, sources
@@ -16,13 +14,9 @@ from envdoctor.model.patterns import Pattern
 from envdoctor.model.snapshot import Driver, DriverStatus, Gpu
 from envdoctor.model.sources import CUDA, NVML
 from envdoctor.probes.machine.driver_answers import Answers, cuda_version, from_nvml, gpus_from_cuda
+from envdoctor.probes.machine.driver_start import start_driver
 
-_BOOTSTRAP = (
-    "import sys; sys.path[:] = sys.argv[1:]\n"
-    "from envdoctor.probes.machine.driver_child import {function}; {function}()"
-)
 _MASK = "CUDA_VISIBLE_DEVICES"
-_START_OF_AN_ANSWER = b'\n["'
 _HEAD_START_OF_NVML = 0.2
 """The share of the deadline for which NVML may be silent before CUDA is asked beside it."""
 _KERNEL_MODULE_VERSION = Pattern(
@@ -43,20 +37,8 @@ class Reading(NamedTuple):
     visible: Fact[Tuple[int, ...]]
 
 
-def start(children: Children) -> Child:
-    """Start the process that asks NVML and CUDA."""
-    return _start(children, "main", children.timeout)
-
-
-def _start(children: Children, function: str, timeout: float) -> Child:
-    """Run a function of driver_child.py. Each answer starts its deadline anew."""
-    path = resources.import_path()
-    argv = (sys.executable, "-S", "-B", "-c", _BOOTSTRAP.format(function=function), *path)
-    return children.start(*argv, timeout=timeout, sign_of_life=_START_OF_AN_ANSWER)
-
-
 def read(child: Child, children: Children) -> Reading:
-    """Wait for the process that `start` began, and return the driver and its GPUs."""
+    """Wait for the process that `start_driver` began, and return the driver and its GPUs."""
     answers, nvml_problem, cuda_stall = _gather(child, children)
     if answers.nvml_is_missing and not cuda_stall:
         driver, gpus = _without_nvml(answers, children)
@@ -92,7 +74,7 @@ def _gather(child: Child, children: Children) -> tuple[Answers, Outcome | None, 
         child.stop()
         return so_far, None, None
     if not so_far.nvml_is_done:
-        second = _start(children, "ask_cuda_alone", children.timeout - head_start)
+        second = start_driver(children, "ask_cuda_alone", children.timeout - head_start)
     outcome = child.wait()
     answers = Answers(outcome.stdout)
     if answers.nvml_is_done or second is None:

@@ -24,6 +24,9 @@ from envdoctor.parse import dist_info, metadata, package_files
 from envdoctor.probes import LOCATED_PACKAGES, TORCH_AND_COMPANIONS
 from envdoctor.probes.python.interpreter import Interpreter
 
+ITS_PATH = "this Python's path"
+"""The source of the facts that come from the records."""
+
 _GPU_PACKAGE = Pattern(
     r"(pytorch-)?triton(-.*)?|nvidia-(?!ml-py).*",
     matches=["triton", "pytorch-triton-rocm", "nvidia-cublas-cu12"],

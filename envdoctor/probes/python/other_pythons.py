@@ -11,8 +11,8 @@ from envdoctor.model import sources
 from envdoctor.model.patterns import Pattern
 from envdoctor.model.snapshot import OtherPython, Python
 from envdoctor.parse import package_files
-from envdoctor.probes.python.interpreter import python_in
 from envdoctor.probes.python.scripts import python_behind
+from envdoctor.probes.python.target import python_in
 
 _PORTABLE = "python_embeded"  # As ComfyUI spells it.
 _ENVIRONMENT_FOLDERS = (".venv", "venv", "env", ".env", ".conda", _PORTABLE, "python_embedded")

@@ -10,7 +10,9 @@ import os
 from typing import Iterable, Iterator
 
 from envdoctor.host.files import raise_if_obstacle, read_bytes
+from envdoctor.knowledge.numpy_releases import is_numpy_2
 from envdoctor.model.file_faults import FileFault, FileFaultKind
+from envdoctor.model.versions import lower_bound
 from envdoctor.parse import dist_info
 from envdoctor.probes.libraries.binaries import ElfFile
 from envdoctor.probes.python.files.subjects import Subject
@@ -38,7 +40,10 @@ def _built_for_numpy_1(subject: Subject) -> Iterator[FileFault]:
     files = dist_info.compiled_modules(subject.file_list)
     if not files:
         return
-    uses_numpy = any(needed.name == "numpy" for needed in subject.distribution.dependencies)
+    bounds = [each.specifier for each in subject.distribution.dependencies if each.name == "numpy"]
+    if any(is_numpy_2(lower_bound(bound) or "") for bound in bounds):
+        return  # It never ran with NumPy 1.
+    uses_numpy = bool(bounds)
     most = _LIBRARIES_OF_NUMPY_USERS if uses_numpy else _LIBRARIES_OF_OTHERS
     with_old_pybind11 = []
     for file in files[:most]:

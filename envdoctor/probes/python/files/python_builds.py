@@ -26,18 +26,30 @@ _TAGGED_MODULE = Pattern(
 def read(
     subjects: Iterable[Subject], snapshot: Snapshot, suffixes: list[str]
 ) -> Iterator[FileFault]:
-    """Yield a fault for each important distribution whose modules this Python cannot load.
+    """Yield a fault for each important distribution whose modules this Python cannot load."""
+    own = _own_version(snapshot)
+    for subject in subjects:
+        if subject.is_important:
+            yield from _built_for_another(subject, own, suffixes)
 
-    Where torch is for another Python too, the whole environment is, and torch's finding says so.
+
+def without_repeats(faults: Iterable[FileFault], snapshot: Snapshot) -> Iterator[FileFault]:
+    """Yield the faults, less those of another Python that torch's own findings tell of.
+
+    Those judge each extension of torch. And where torch is for another Python, all else is too.
     """
-    own = numbers(snapshot.python.value.version)[:2]
     torch = snapshot.torch.get()
     of_torch = torch.python.get() if torch else None
-    if of_torch and numbers(of_torch) != own:
-        return
-    for subject in subjects:
-        if subject.is_important and not snapshot.extension(subject.distribution.name):
-            yield from _built_for_another(subject, own, suffixes)
+    is_all_for_another = bool(of_torch and numbers(of_torch) != _own_version(snapshot))
+    for fault in faults:
+        is_told = is_all_for_another or snapshot.extension(fault.package)
+        if not (is_told and fault.kind == FileFaultKind.ANOTHER_PYTHON):
+            yield fault
+
+
+def _own_version(snapshot: Snapshot) -> tuple[int, ...]:
+    """Return the major and the minor version of the examined Python."""
+    return numbers(snapshot.python.value.version)[:2]
 
 
 def _built_for_another(
