@@ -498,7 +498,7 @@ def test_a_plain_folder_of_the_projects_gets_an_install_and_no_build(index, setu
 
 def test_a_submodule_that_was_not_cloned_is_fetched_before_its_build(index, setup, folder):
     (folder / "submodules/knn").mkdir(parents=True)
-    run = setup("./submodules/knn\n", *DRY, files={".gitmodules": ""})
+    run = setup("./submodules/knn\n", *DRY, files={".gitmodules": "path = submodules/knn"})
     fetch, build = run.report["plan"]["commands"][-2:]
     assert fetch.endswith("submodule update --init --recursive")
     assert build.endswith(f"--build '{folder}/submodules/knn'")
@@ -593,6 +593,38 @@ def test_a_much_used_package_is_found_by_its_module_and_a_namesake_is_not(index,
     run = setup("six\n", *DRY, files={"a.py": "import cc3d, likelihood"})
     assert run.packages == {"six": "1.0", "connected-components-3d": "1.0"}
     assert run.finding("package-missing")["evidence"] == ["a.py line 1: likelihood"]
+
+
+def test_a_subfolders_files_say_what_only_its_own_code_means(index, setup):
+    for name in ("six", "pyyaml", "rare-api", "unused"):
+        index.wheel(name, "1.0", "2020-01-01")
+        index.wheel(name, "2.0", "2021-01-01")
+    files = {
+        "main.py": "import yaml",
+        "eval/run.py": "import yaml, rare",
+        "eval/requirements.txt": "pyyaml==1.0\nunused\n",
+        "eval/README.md": "Run `pip install rare-api==1.0`.",
+    }
+    run = setup("six\n", *DRY, files=files)
+    assert run.packages == {"six": "2.0", "pyyaml": "2.0", "rare-api": "1.0"}
+    assert "eval/README.md line 1; imported in eval/run.py line 1" in run.out
+
+
+def test_a_package_goes_back_to_the_day_of_the_line_that_fails(index, setup, folder):
+    index.wheel("moviepy", "1.0", "2020-01-01", files={"moviepy/editor.py": ""})
+    index.wheel("moviepy", "2.0", "2024-01-01")
+    commit(folder, "2021-01-01", {"a.py": "import moviepy.editor\n"})
+    run = setup("moviepy\n", *YES, files={"a.py": "import moviepy.editor\nimport os\n"})
+    assert (run.report["verdict"], run.packages["moviepy"]) == ("healthy", "1.0")
+    assert "a.py line 1, written on 2021-01-01, imports moviepy.editor" in run.err
+
+
+def test_a_missing_module_may_be_in_a_submodule_that_was_not_cloned(index, setup, folder):
+    index.wheel("six", "1.0", "2020-01-01")
+    files = {".gitmodules": '[submodule "a"]\n\tpath = libs/a\n', "a.py": "import mystery"}
+    assert "submodule update --init" in setup("six\n", *DRY, files=files).out
+    (folder / "libs/a/data").mkdir(parents=True)
+    assert "submodule update" not in setup(None, *DRY).out
 
 
 def test_a_package_that_has_ended_is_left_out_beside_a_later_torch(torches, setup):

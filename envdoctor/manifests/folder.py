@@ -10,6 +10,7 @@ from packaging.requirements import Requirement
 from envdoctor.host import project_files
 from envdoctor.host.files import describe_error, read_optional
 from envdoctor.knowledge.matrix import Matrix, load
+from envdoctor.manifests import subfolders
 from envdoctor.manifests.code_imports import CodeImports
 from envdoctor.manifests.project_sources import ProjectSources, Source
 from envdoctor.model.needs import Address, AddressKind, Declared, Needs, Origin, ThirdPartyImport
@@ -38,6 +39,9 @@ def read_folder(
     own_names = {project.name, normal_name(os.path.basename(folder))}
     choice = _Choice(project.sources, code.imports, own_names, matrix)
     choice.add_torch(project.build_requires)
+    choice.add_optional(
+        subfolders.wants_in(folder, files, code.imports, markers or {}, matrix.names)
+    )
 
     used = [source for source in project.sources if source in choice.used]
     steps = [source for source in project.sources if not source.is_optional]
@@ -122,12 +126,18 @@ class _Choice:
             if needed and has_only_commands and not source.is_optional:
                 needed = source.wants
             self._take(source, needed)
-        taken = {each.want.name for each in self.declared} | own_names | {*_OF_CONDA_ITSELF}
+        self._own_names = own_names
+        self.optional: list[Declared] = []
         rest = sorted(sources, key=_is_for_another_device)
+        self.add_optional(Declared(want, source.origin) for source in rest for want in source.wants)
+
+    def add_optional(self, candidates: Iterable[Declared]) -> None:
+        """Add as optional each want, once, that is for no package which is taken already."""
+        taken = {each.want.name for each in self.declared} | self._own_names | {*_OF_CONDA_ITSELF}
         others: dict[Want, Declared] = {}
-        for source in rest:
-            for want in (each for each in source.wants if each.name not in taken):
-                others.setdefault(want._replace(where=""), Declared(want, source.origin))
+        for each in (*self.optional, *candidates):
+            if each.want.name not in taken:
+                others.setdefault(each.want._replace(where=""), each)
         self.optional = list(others.values())
 
     def _names(self) -> set[str]:

@@ -6,6 +6,7 @@ from typing import Optional, Tuple
 
 from envdoctor.model.named_tuple import NamedTuple
 from envdoctor.model.text_enum import TextEnum
+from envdoctor.model.versions import normal_name
 from envdoctor.model.wants import Want
 
 
@@ -77,6 +78,12 @@ class ThirdPartyImport(NamedTuple):
         return f"{self.file} line {self.line}"
 
 
+def is_named_after(package: str, module: str) -> bool:
+    """Whether a package has a module's name, alone or among other words."""
+    top = normal_name(module.partition(".")[0])
+    return f"-{top}-" in f"-{package}-" or top.replace("-", "") == package.replace("-", "")
+
+
 class Extension(NamedTuple):
     """A setup.py of the project's that compiles code."""
 
@@ -97,7 +104,7 @@ class Needs(NamedTuple):
     declared: Tuple[Declared, ...] = ()
     """What to install. Each package comes from one file, which may name it more than once."""
     optional: Tuple[Declared, ...] = ()
-    """What only an extra, a further requirements file or an optional step asks for.
+    """What only an extra, a further file, an optional step or a subfolder asks for.
 
     It says which distribution and version the project means by an import. A conda package whose
     name the matrix does not know on PyPI is here too, as PyPI's may be another program.

@@ -11,12 +11,13 @@ from envdoctor.host.processes import Children
 from envdoctor.host.programs import find_program
 from envdoctor.knowledge.matrix import Matrix
 from envdoctor.knowledge.names import Names
-from envdoctor.model.needs import Needs
+from envdoctor.model.needs import Needs, ThirdPartyImport
 from envdoctor.model.versions import major_number, numbers
 from envdoctor.model.wants import Want
 
 DAYS_TO_SETTLE = 90
 """How long other packages take to catch up with a major release."""
+_SECONDS_FOR_GIT = 20
 
 
 class ProjectDate(NamedTuple):
@@ -49,6 +50,16 @@ def of_project(needs: Needs, names: Names, children: Children) -> ProjectDate:
         source = f"soon after {pinned.source}, as git gives no date; --as-of gives another"
         return ProjectDate(day, source)
     return ProjectDate(today(), "today, as git gives no date; --as-of gives another")
+
+
+def of_import(imported: ThirdPartyImport, folder: str) -> str | None:
+    """Return the day on which an import's line was last changed; None if git does not know."""
+    lines = f"-L{imported.line},{imported.line}"
+    with Children(_SECONDS_FOR_GIT) as children:
+        words = ("blame", "--no-textconv", "--porcelain", lines, "--", imported.file)
+        commit = _git(children, folder, *words).partition(" ")[0]
+        words = ("log", "-1", "--format=%cd", "--date=short", commit, "--")
+        return (commit and _git(children, folder, *words)) or None
 
 
 def today() -> str:

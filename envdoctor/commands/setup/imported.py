@@ -7,7 +7,7 @@ from typing import Collection, Iterator
 from envdoctor.commands.setup.project import Project
 from envdoctor.commands.setup.terms import Terms
 from envdoctor.manifests.code_imports import standard_modules
-from envdoctor.model.needs import ThirdPartyImport
+from envdoctor.model.needs import ThirdPartyImport, is_named_after
 from envdoctor.model.versions import normal_name
 from envdoctor.model.wants import Want
 
@@ -43,7 +43,8 @@ def want_for(module: str, why: str, project: Project) -> Want | None:
         known = (project.matrix.extensions[top].name,)
     known = known or names.surveyed(module)
     for want in (each.want for each in project.needs.optional):
-        if (want.name == top and not want.conda) or want.name in known:
+        is_namesake = want.name == top or (not known and is_named_after(want.name, module))
+        if want.name in known or (is_namesake and not want.conda):
             return want._replace(where=f"{want.where}; {why}")
     return Want(known[0], where=why) if known else None
 
@@ -78,7 +79,7 @@ def brings(package: str, imported: ThirdPartyImport, project: Project) -> bool:
         return True
     if names.is_distribution(package) or (known and package not in _declared(project)):
         return False
-    return f"-{top}-" in f"-{package}-" or top.replace("-", "") == package.replace("-", "")
+    return is_named_after(package, imported.module)
 
 
 def _declared(project: Project) -> set[str]:

@@ -35,7 +35,8 @@ def of_the_solution(solution: Solution) -> Iterator[Finding]:
         install = steps.folder_install(want)
         if install:
             title = f"{want.name} is a folder of the project's, which setup does not install."
-        remedy = [*steps.submodule_steps(want), install or steps.fix_step(want)]
+        fetches = steps.submodule_steps() if want.url and "://" not in want.url else []
+        remedy = [*fetches, install or steps.fix_step(want)]
         yield BUILD_NEEDED.warning(title, evidence=[want.where], remedy=remedy, package=want.name)
     for extension in needs.extensions:
         title = "The project has compiled code of its own, which setup does not build."
@@ -88,7 +89,7 @@ def predicted(solution: Solution) -> Iterator[Finding]:
                 yield TORCH_API_MISMATCH.warning(title, [detail], [row.file], package=name)
     unprovided = list(imported.unprovided(project, {*solution.releases, *terms.absent}))
     if unprovided:
-        yield _missing_modules(unprovided)
+        yield _missing_modules(unprovided, Steps(solution))
 
 
 def seen(
@@ -126,7 +127,7 @@ def seen(
         if not any(imported.brings(name, each, terms.project) for name in unbuilt)
     ]
     if missing:
-        yield _missing_modules(missing)
+        yield _missing_modules(missing, steps)
 
 
 def _kind_for(provider: str | None, solution: Solution) -> FindingType:
@@ -176,7 +177,7 @@ def _renamed(each: ThirdPartyImport, version: str, names: Names) -> str | None:
     return None
 
 
-def _missing_modules(imports: Sequence[ThirdPartyImport]) -> Finding:
+def _missing_modules(imports: Sequence[ThirdPartyImport], steps: Steps) -> Finding:
     """Return the warning for imported modules that no installed package has."""
     first = {_top(each): each for each in reversed(imports)}
     modules = sorted(first)
@@ -188,7 +189,7 @@ def _missing_modules(imports: Sequence[ThirdPartyImport]) -> Finding:
         f"The project imports {count(len(modules), 'module')} that none of these packages is "
         "known to have.",
         evidence=[f"{first[module].place}: {module}" for module in modules],
-        remedy=[step],
+        remedy=[*steps.submodule_steps(), step],
     )
 
 

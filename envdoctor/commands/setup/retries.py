@@ -14,6 +14,7 @@ from envdoctor.commands.setup.trial import Failure, lacking_in
 from envdoctor.host.processes import Outcome
 from envdoctor.model.diagnosis import Diagnosis, Step
 from envdoctor.model.imports import FailedImport, Pair
+from envdoctor.model.needs import ThirdPartyImport
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.versions import normal_name, satisfies
 from envdoctor.model.wants import Want
@@ -160,7 +161,24 @@ class Advisor:
     def _by_dates(self, failure: Failure) -> None:
         """Take the package that lacks a name, and the one that imports it, from the same time."""
         provider = self._owner(failure.lacking[0]) if failure.lacking else None
-        self._take_from_one_time(self.importer(failure) or "", provider or "")
+        importer = self.importer(failure)
+        if importer:
+            self._take_from_one_time(importer, provider or "")
+        elif provider:
+            self._take_from_the_lines_time(failure.imported, provider)
+
+    def _take_from_the_lines_time(self, failed: ThirdPartyImport, provider: str) -> None:
+        """Take a package of the day on which the project's failing import of it was written."""
+        terms, present = self._terms, self._solution.versions.get(provider)
+        if present is None or terms.project.is_of_torch(provider) or provider in terms.bounds:
+            return
+        day = dates.of_import(failed, terms.project.needs.folder)
+        question = terms.question()._replace(date=day, dates={})
+        wanted = {provider: terms.specifier(provider)} if day else {}
+        other = terms.project.resolver.newest(wanted, question).get(provider)
+        if other and other.version != present:
+            why = f"{failed.place}, written on {day}, imports {failed.wanted}"
+            name_bounds.move(terms, provider, f"=={other.version}", why)
 
     def _take_from_one_time(self, importer: str, provider: str) -> None:
         """Where one package fails on another, take the two from the same time.
