@@ -65,10 +65,10 @@ def _suffix(path: str) -> str:
 
 def _looks_like_an_input(path: str) -> bool:
     """Whether an image's path suggests a photograph, and no mask."""
-    folders = os.path.dirname(path).lower().split(os.sep)
+    *folders, name = path.lower().split(os.sep)
     if not _FOLDERS_OF_INPUTS.isdisjoint(folders):
         return True
-    return _suffix(path) in _JPEG and _FOLDERS_OF_MASKS.isdisjoint(folders)
+    return name.endswith(_JPEG) and _FOLDERS_OF_MASKS.isdisjoint(folders)
 
 
 def _shared_folder(paths: Iterable[str]) -> str:

@@ -106,6 +106,22 @@ def random_masks():
         assert results[0] == results[1], (values, ignored)
 
 
+def random_colour_masks():
+    """Each colour has Pillow's count and its first pixel, in a PNG and in a copied format."""
+    random = numpy.random.RandomState(0)
+    for number in range(12):
+        palette = random.randint(0, 256, (random.randint(1, 9), 3), "u1")
+        cells = random.randint(len(palette), size=random.randint(1, 20, 2))
+        pixels = palette[cells].repeat(random.choice([1, 47]), 0).repeat(random.choice([1, 61]), 1)
+        image, path = Image.fromarray(pixels), ("random.png", "random.bmp")[number % 2]
+        image.save(path)
+        expected = {}
+        for count, colour in image.getcolors():
+            row, column = numpy.argwhere((pixels == colour).all(axis=2))[0]
+            expected[str(list(colour))] = (count, [(path, row, "row", column)])
+        assert found(path) == expected, number
+
+
 def many_bad_masks():
     """A value that first occurs after the report's room for places is used up still has its own."""
     os.mkdir("many")
@@ -183,6 +199,7 @@ if __name__ == "__main__":
     sys.path.append(os.path.join(sys.argv[1], "dependencies"))
     masks()
     random_masks()
+    random_colour_masks()
     many_bad_masks()
     advice_for_masks()
     arrays()
