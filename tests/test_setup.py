@@ -627,6 +627,29 @@ def test_a_missing_module_may_be_in_a_submodule_that_was_not_cloned(index, setup
     assert "submodule update" not in setup(None, *DRY).out
 
 
+def test_a_readmes_torch_outweighs_a_pin_of_what_it_requires(torches, setup):
+    torches.wheel("torch", "2.8.0", "2025-08-06", "sympy>=1.13.3")
+    for version in ("1.12", "1.13.3"):
+        torches.wheel("sympy", version, "2023-01-01")
+    files = {"README.md": "    pip install torch\n"}
+    run = setup("sympy==1.12\n", *DRY, "--gpu", "RTX 5090", day="2025-09-01", files=files)
+    assert (run.packages["torch"], run.packages["sympy"]) == ("2.8.0", "1.13.3")
+
+
+def test_an_added_package_is_not_dropped_for_a_bound_of_setups_own(torches, setup):
+    torches.wheel("mxnet", "1.0", "2020-01-01", "numpy<1.20")
+    run = setup("torch\n", *DRY, "--gpu", "RTX 5090", files={"a.py": "import mxnet"})
+    assert run.packages["mxnet"] == "1.0"
+    assert "mxnet==1.0 requires numpy<1.20" in run.finding("requirement-conflict")["evidence"][0]
+
+
+def test_a_placeholder_gives_way_to_the_package_that_has_its_module(index, setup, tmp_path):
+    index.source("sklearn", "0.0.post12", "2023-12-01", ran=tmp_path / "ran")
+    index.wheel("scikit-learn", "1.5.0", "2024-05-21")
+    run = setup("sklearn\n", *DRY, files={"a.py": "import sklearn"})
+    assert run.packages == {"scikit-learn": "1.5.0"}
+
+
 def test_a_package_that_has_ended_is_left_out_beside_a_later_torch(torches, setup):
     torches.wheel("torchtext", "0.18.0", "2024-04-24", "torch>=2.3.0")
     kept = setup("torch\ntorchtext\n", *DRY, "--gpu", "A100", day="2025-07-01")

@@ -50,7 +50,7 @@ def want_for(module: str, why: str, project: Project) -> Want | None:
 
 
 def keep_one_of_each_module(terms: Terms, packages: Collection[str]) -> bool:
-    """Of packages that write the same files, keep the first that the project declares.
+    """Of packages that write the same files, keep the first real one that the project declares.
 
     Returns whether one was taken out.
     """
@@ -60,7 +60,10 @@ def keep_one_of_each_module(terms: Terms, packages: Collection[str]) -> bool:
     # A longer name has more in it: opencv-contrib-python-headless, onnxruntime-gpu.
     for name in sorted(packages, key=lambda name: (name not in declared, -len(name))):
         owner = owners.setdefault(stack.module_of(name), name)
-        if owner != name and name in stack.packages_of(stack.module_of(owner)):
+        real = stack.packages_of(name)
+        if real and name not in real and name in terms.sources:  # A placeholder, as sklearn is.
+            owner = real[0]
+        if owner != name and owner in stack.packages_of(stack.module_of(name)):
             terms.replaced[name] = owner
             terms.add(Want(owner, where=f"it stands in for {name}"))
     return len(terms.replaced) > before

@@ -106,7 +106,7 @@ def seen(
         yield BUILD_NEEDED.finding(
             severity, title, evidence=[cause], remedy=[steps.fix_step(want)], package=name
         )
-    unbuilt = {*builds, *(want.name for want in steps.left_to_fix())}
+    unbuilt = {*builds, *terms.left_out, *(want.name for want in steps.left_to_fix())}
     missing, lacking = [], []
     by_error: dict[str, list[Failure]] = {}
     for failure in (each for each in failures if not each.needs_network):

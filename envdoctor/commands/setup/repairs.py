@@ -113,7 +113,13 @@ def _take_a_later_release(terms: Terms, lacking: Named, must_exist: bool = False
 
 
 def _drop_an_added_package(terms: Terms, refusal: Refusal) -> None:
-    """Let a package that setup has added give way: first its version, and then the package."""
+    """Let a package that setup has added give way: first its version, and then the package.
+
+    Where a bound of setup's own is in its way, that is settled as for any other package.
+    """
+    in_the_way = (each.needed.name for each in refusal.dependences if _is_in_the_way(each, terms))
+    if any(name in terms.bounds for name in in_the_way):
+        return
     for name in refusal.required:
         need = terms.needs.get(name)
         if need is None or need.origin or terms.project.is_of_torch(name):
@@ -171,7 +177,7 @@ def _lift_dates(terms: Terms, refusal: Refusal) -> None:
 def _drop_afterthoughts(terms: Terms, refusal: Refusal) -> None:
     """Leave out the packages in a conflict that the project can most likely do without."""
     for name in refusal.required:
-        if _is_an_afterthought(name, terms) and not terms.project.is_of_torch(name):
+        if _is_an_afterthought(name, terms):
             terms.left_out[name] = "it conflicts with what the project declares"
 
 
@@ -185,7 +191,9 @@ def _is_in_the_way(dependence: Dependence, terms: Terms) -> bool:
 def _is_an_afterthought(name: str, terms: Terms) -> bool:
     """Whether only an install line or setup itself asks for a package, and in no one version."""
     need = terms.needs.get(name)
-    return need is not None and need.origin in (None, Origin.INSTRUCTIONS) and not need.want.pin
+    if need is None or terms.project.is_of_torch(name):
+        return False
+    return need.origin in (None, Origin.INSTRUCTIONS) and not need.want.pin
 
 
 def _is_filed(name: str, terms: Terms) -> bool:
