@@ -6,7 +6,6 @@ The next `uv sync` undoes `uv pip`, so the project itself is changed wherever th
 from __future__ import annotations
 
 import os
-from pathlib import Path
 from typing import TYPE_CHECKING, Sequence
 
 from envdoctor.installers import pip, shell
@@ -126,6 +125,8 @@ def _pinning_steps(install: Install, snapshot: Snapshot, matrix: Matrix) -> list
 
 def _binding_steps(install: Install, snapshot: Snapshot, matrix: Matrix) -> list[Step]:
     """Return the step that binds the tagged pins to their index, unless the project does so."""
+    from pathlib import Path
+
     from envdoctor.installers.uv_sources import Binding
 
     index = _index_of(install, matrix)

@@ -8,7 +8,6 @@ from typing import Any, Callable, cast
 
 from envdoctor.installers import quoting, shell
 from envdoctor.model.diagnosis import Diagnosis, FileEdit, Finding, Program
-from envdoctor.model.distributions import Installed
 from envdoctor.model.fact import Fact
 from envdoctor.model.gpu_state import Process
 from envdoctor.model.identity import Identity
@@ -242,16 +241,6 @@ def _without_other_users(value: Any) -> Any:
     return value
 
 
-def _is_plain(distribution: Installed) -> bool:
-    """Whether a distribution holds only names and numbered versions, which are never changed."""
-    pinned = f"{distribution.name}=={distribution.version}"
-    return (
-        distribution.unread is None
-        and all(map(_PLAIN_REQUIREMENT.fullmatch, (pinned, *distribution.requires)))
-        and all(map(str.isidentifier, distribution.modules))
-    )
-
-
 def _walk(value: Any, field: str, change: Callable[[str, str], str], hide_others: bool) -> Any:
     """Return a copy of any value of the model, with `change` applied to each text in it."""
     if isinstance(value, str):
@@ -262,8 +251,6 @@ def _walk(value: Any, field: str, change: Callable[[str, str], str], hide_others
         return change(str(value), field)  # A ShellLine would keep its Program.
     if type(value) is tuple:
         return tuple([_walk(item, field, change, hide_others) for item in value])
-    if isinstance(value, Installed) and _is_plain(value):
-        return value  # There can be hundreds.
     if isinstance(value, _RUNNABLE):  # A copy is only shown, never run.
         return None
     if isinstance(value, tuple):

@@ -12,7 +12,7 @@ from itertools import takewhile
 from operator import itemgetter
 from typing import Callable, Iterator
 
-from envdoctor.parse.binary import LARGEST_READ, Binary, Import, OtherClass
+from envdoctor.parse.binary import BLOCK_SIZE, LARGEST_READ, Binary, Import, OtherClass
 
 # e_machine, e_phoff, e_shoff, e_phnum, e_shentsize, e_shnum, e_shstrndx
 _HEADER = struct.Struct("<18xH12xQQ8xHHHH")
@@ -106,6 +106,8 @@ class Elf(Binary):
         self._tags = dict(self._entries)
         self._tables: dict[int, int] = {}
         self._gnu_hash_header: tuple[int, ...] = ()
+        self._text_index, self._text = 0, b""
+        """The part of the string table that was read last, and where in the table it begins."""
 
     def _read_segments(self, table: bytes) -> None:
         """Note the mapped parts, the kind of stack and the dynamic section's entries."""
@@ -149,17 +151,23 @@ class Elf(Binary):
 
     def _string(self, index: int) -> str:
         """Return the string that begins at this index of the dynamic string table."""
+        start = index - self._text_index
+        end = self._text.find(b"\0", start) if start >= 0 else -1
+        if end < 0:
+            self._read_text(index)
+            start, end = 0, self._text.find(b"\0")
+        return self._text[start:end].decode(errors="surrogateescape")
+
+    def _read_text(self, index: int) -> None:
+        """Keep the string at this index and those after it, as the next one is often among them."""
         offset = self._table(_STRTAB) + index
-        start = offset - self._block_offset
-        end = self._block.find(b"\0", start, start + _LONGEST_NAME) if start >= 0 else -1
-        if end >= 0:  # It lies in what was read last, as the names of needed libraries do.
-            return self._block[start:end].decode(errors="surrogateescape")
-        for length in (256, _LONGEST_NAME):
-            data = self.read(offset, max(min(length, self.size - offset), 1))
-            end = data.find(b"\0")
-            if end >= 0:
-                return data[:end].decode(errors="surrogateescape")
-        return data.decode(errors="surrogateescape")
+        for length in (BLOCK_SIZE, _LONGEST_NAME):
+            text = self.read(offset, max(min(length, self.size - offset), 1))
+            if b"\0" in text:
+                break
+        else:
+            text += b"\0"
+        self._text_index, self._text = index, text
 
     def _tagged_string(self, tag: int) -> str | None:
         """Return the string of a dynamic entry, or None if the file has no such entry."""

@@ -6,7 +6,7 @@ import contextlib
 import os
 from collections import Counter
 from itertools import islice
-from typing import Iterator, Optional
+from typing import Any, Iterator, Optional
 
 from envdoctor.host.files import describe_error, raise_unless_missing
 from envdoctor.knowledge import matrix
@@ -73,6 +73,12 @@ class LibraryReading(NamedTuple):
     has_cuda_option: bool = False
     lacks_system_library: bool = False
 
+    @classmethod
+    def of_unreadable(cls, file: str, error: Exception) -> LibraryReading:
+        """Return the reading of a file of which nothing can be read."""
+        unread = cannot_be_read(file, error)
+        return cls(Library(file, code=unread, faults=unread), cuda=unread)
+
     @property
     def loads(self) -> bool:
         """Whether the library is known to load."""
@@ -106,8 +112,7 @@ class LibraryReader:
             elf = open_files.enter_context(ElfFile(path))
             needed = elf.needed()
         except (OSError, ValueError) as error:
-            unread = failed(f"{file} cannot be read: {describe_error(error)}")
-            return LibraryReading(Library(file, code=unread, faults=unread), cuda=unread)
+            return LibraryReading.of_unreadable(file, error)
         reading = read_gpu_code(elf, needed, file)
         try:
             from_torch_or_cuda, other_cxx = _imported_symbols(elf)
@@ -116,7 +121,7 @@ class LibraryReader:
                 name.startswith((_CXX_SYMBOL, "TH")) for name in from_torch_or_cuda
             )
         except (OSError, ValueError) as error:
-            faults = failed(f"{file} cannot be read: {describe_error(error)}")
+            faults = cannot_be_read(file, error)
             stable_abi = False
         return reading._replace(
             library=reading.library._replace(faults=faults),
@@ -207,6 +212,11 @@ class LibraryReader:
             except (OSError, ValueError) as error:
                 raise_unless_missing(error)
         return siblings
+
+
+def cannot_be_read(file: str, error: Exception) -> Fact[Any]:
+    """Return the fact of a library whose reading has met this error."""
+    return failed(f"{file} cannot be read: {describe_error(error)}")
 
 
 def first_few(faults: list[Fault]) -> Fact[tuple[Fault, ...]]:

@@ -6,16 +6,14 @@ import contextlib
 import os
 from itertools import islice
 
-from envdoctor.host.files import describe_error
 from envdoctor.model.binaries import (
     Fault,
     FaultKind,
-    Library,
     is_cuda_library,
     is_torch_library,
     is_visual_cxx_runtime,
 )
-from envdoctor.model.fact import Fact, failed, known, unknown
+from envdoctor.model.fact import Fact, known, unknown
 from envdoctor.model.patterns import Pattern
 from envdoctor.probes.libraries import windows_python
 from envdoctor.probes.libraries.windows_loader import PeFile, WindowsProcess, folders_on_path
@@ -25,6 +23,7 @@ from envdoctor.probes.pytorch.extension_libraries import (
     MOST_FAULTS,
     PYTHON_TAG,
     LibraryReading,
+    cannot_be_read,
     first_few,
     mentions_cuda_option,
     read_gpu_code,
@@ -59,15 +58,14 @@ class DllReader:
                 pe = open_files.enter_context(PeFile(path))
                 used = pe.needed() + pe.delayed()
             except (OSError, ValueError) as error:
-                unread = failed(f"{file} cannot be read: {describe_error(error)}")
-                return LibraryReading(Library(file, code=unread, faults=unread), cuda=unread)
+                return LibraryReading.of_unreadable(file, error)
             reading = read_gpu_code(pe, used, file)
             try:
                 faults = self._load_faults(path, open_files)
                 from_torch = [symbol for symbol, _ in pe.imports(is_torch_library)]
                 stable_abi = not any(name.startswith(_UNSTABLE_SYMBOLS) for name in from_torch)
             except (OSError, ValueError) as error:
-                faults = failed(f"{file} cannot be read: {describe_error(error)}")
+                faults = cannot_be_read(file, error)
                 stable_abi = False
             return reading._replace(
                 library=reading.library._replace(faults=faults),
