@@ -269,3 +269,12 @@ python_version = "3.9"
 )
 def test_the_projects_own_modules_are_told_from_packages(files, third_party, project):
     assert [each.module for each in read_folder(project(files)).imports] == third_party
+
+
+def test_a_demos_file_is_not_the_projects_main_one(project):
+    files = {
+        "README.md": "    pip install -r web_demo/requirements.txt\n    pip install tqdm\n",
+        "web_demo/requirements.txt": "torch==1.13.0\n",
+        "main.py": "import tqdm",
+    }
+    assert wants(project(files)) == ["tqdm"]

@@ -12,7 +12,7 @@ import sys
 import pytest
 
 from envdoctor import cli, explain
-from envdoctor.commands.setup import pythons, uv_program
+from envdoctor.commands.setup import dates, pythons, uv_program
 from envdoctor.installers.pins import NamedIndex
 from envdoctor.knowledge.matrix import load
 from envdoctor.model.versions import satisfies
@@ -648,6 +648,16 @@ def test_a_placeholder_gives_way_to_the_package_that_has_its_module(index, setup
     index.wheel("scikit-learn", "1.5.0", "2024-05-21")
     run = setup("sklearn\n", *DRY, files={"a.py": "import sklearn"})
     assert run.packages == {"scikit-learn": "1.5.0"}
+
+
+def test_a_package_that_fails_on_a_later_python_comes_forward_to_its_time(index, setup):
+    failing = {"old/__init__.py": "import json; json.loads('')"}
+    index.wheel("old", "1.0", "2017-01-01", files=failing)
+    index.wheel("old", "1.1", dates.of_python(PYTHON))
+    index.wheel("old", "2.0", dates.later(dates.of_python(PYTHON), 200))
+    run = setup("old==1.0\n", *YES, files={"a.py": "import old"})
+    assert (run.report["verdict"], run.packages["old"]) == ("healthy", "1.1")
+    assert f"older than Python {PYTHON}" in run.report["plan"]["changes"][0]
 
 
 def test_a_package_that_has_ended_is_left_out_beside_a_later_torch(torches, setup):

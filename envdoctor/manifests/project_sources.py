@@ -40,8 +40,8 @@ _FURTHER_FILE = Pattern(
     tested_with="fullmatch",
 )
 _NOT_FOR_RUNNING = Pattern(
-    r"(?i)(?<![a-z])(dev|test|doc|lint|opt|extra|cpu|mac|mps|rocm|amd|win)",
-    matches=["requirements-dev.txt", "requirements/optional.txt"],
+    r"(?i)(?<![a-z])(dev|test|doc|demo|lint|opt|extra|cpu|mac|mps|rocm|amd|win)",
+    matches=["requirements-dev.txt", "requirements/optional.txt", "web_demo/requirements.txt"],
     misses=["requirements-gpu.txt"],
 )
 

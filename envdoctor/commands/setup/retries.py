@@ -12,6 +12,7 @@ from envdoctor.commands.setup.solving import Solution
 from envdoctor.commands.setup.torch_choice import Used
 from envdoctor.commands.setup.trial import Failure, lacking_in
 from envdoctor.host.processes import Outcome
+from envdoctor.manifests.code_imports import standard_modules
 from envdoctor.model.diagnosis import Diagnosis, Step
 from envdoctor.model.imports import FailedImport, Pair
 from envdoctor.model.needs import ThirdPartyImport
@@ -159,13 +160,28 @@ class Advisor:
                 name_bounds.move(terms, name, specifier, why)
 
     def _by_dates(self, failure: Failure) -> None:
-        """Take the package that lacks a name, and the one that imports it, from the same time."""
+        """Take what fails, and what it fails on, from the same time."""
         provider = self._owner(failure.lacking[0]) if failure.lacking else None
         importer = self.importer(failure)
-        if importer:
+        lacks_of_python = failure.lacking and failure.lacking[0] in standard_modules()
+        if importer and (failure.is_raised_by_python or lacks_of_python):
+            self._take_from_the_pythons_time(importer)
+        elif importer:
             self._take_from_one_time(importer, provider or "")
         elif provider:
             self._take_from_the_lines_time(failure.imported, provider)
+
+    def _take_from_the_pythons_time(self, name: str) -> None:
+        """Bring a package that is older than the Python forward to when it had caught up."""
+        terms, release = self._terms, self._solution.releases.get(name)
+        born = dates.of_python(terms.python)
+        if release is None or (release.uploaded or born) >= born or terms.project.is_of_torch(name):
+            return
+        question = terms.question()._replace(date=dates.later(born, dates.DAYS_TO_SETTLE), dates={})
+        other = terms.project.resolver.newest({name: ""}, question).get(name)
+        if other and other.version != release.version:
+            why = f"{name} {release.version} is older than Python {terms.python}, and fails on it"
+            name_bounds.move(terms, name, f"=={other.version}", why)
 
     def _take_from_the_lines_time(self, failed: ThirdPartyImport, provider: str) -> None:
         """Take a package of the day on which the project's failing import of it was written."""

@@ -44,6 +44,8 @@ class Failure(NamedTuple):
     frames: Sequence[tuple[str, int]] = ()
     """The installed files that it went through, relative to site-packages, with their lines."""
     needs_network: bool = False
+    is_raised_by_python: bool = False
+    """The error comes from a file of the standard library."""
 
     @property
     def lacks_a_library(self) -> bool:
@@ -113,4 +115,5 @@ def _failure(imported: ThirdPartyImport, result: Any) -> Failure:
         for path, line in result["frames"]
         for file in _IN_SITE_PACKAGES.findall(path.replace(os.sep, "/"))
     ]
-    return Failure(imported, result["error"], result["traceback"], frames, result["needs_network"])
+    error, traceback = result["error"], result["traceback"]
+    return Failure(imported, error, traceback, frames, result["needs_network"], result["by_python"])

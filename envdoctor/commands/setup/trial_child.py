@@ -47,6 +47,12 @@ def _load(module: str, name: Optional[str], is_attribute: bool) -> None:
         exec(statement, {})
 
 
+def _is_of_the_standard_library(path: str) -> bool:
+    """Whether a file is one of Python's own, other than those that carry out an import."""
+    is_inside = path.startswith(os.path.dirname(os.__file__) + os.sep)
+    return is_inside and "site-packages" not in path and "importlib" not in path
+
+
 def main() -> None:
     """Print one line for each import: null, or what it raised."""
     with open(sys.argv[1], encoding="utf-8") as file:
@@ -70,6 +76,7 @@ def main() -> None:
                 "traceback": traceback.format_exc()[-8000:],
                 "frames": [[frame.filename, frame.lineno] for frame in frames],
                 "needs_network": bool(_asked_the_network),
+                "by_python": bool(frames) and _is_of_the_standard_library(frames[-1].filename),
             }
         print("\nenvdoctor " + json.dumps(failure), file=results)
     os._exit(0)  # Some packages hang or crash as Python ends.
