@@ -83,6 +83,11 @@ def _clash(
         title = f"{importer_of(pair)} holds generated code that is too old for {provider}."
         why = 'protobuf refuses it from 4.21 on, with "Descriptors cannot be created directly".'
         return import_error(finding_type, title, [why], failures, snapshot)
+    unfit = next((each for each in failures if each.error), None)
+    if unfit and all(each.error for each in failures):
+        title = f"{importer_of(pair)} does not work with {provider}."
+        return import_error(finding_type, title, [f"Error: {unfit.error}"], failures, snapshot)
+    failures = [each for each in failures if not each.error]
     by_name = {failure.wanted: failure for failure in failures}
     title = (
         f"{importer_of(pair)} imports {_first_and_count(list(by_name))}, which {provider} lacks."

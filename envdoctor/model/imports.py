@@ -36,6 +36,8 @@ class FailedImport(NamedTuple):
     """None where only the versions show it."""
     despite: Optional[str] = None
     """For a missing module, the installed distribution that should have brought it."""
+    error: Optional[str] = None
+    """What goes wrong where nothing is missing: a call that does not fit, or a refused version."""
 
     @property
     def wanted(self) -> str:

@@ -6,7 +6,7 @@ where to look: whatever it leads to has to be confirmed by a real reading.
 
 from __future__ import annotations
 
-from typing import Iterable, Iterator, Optional, Tuple
+from typing import Iterable, Optional, Tuple
 
 from envdoctor.model.patterns import Pattern
 
@@ -27,20 +27,6 @@ _STAR_IMPORT = Pattern(
     r"from (\.*)([\w.]*) import \*", matches={"    from ..a.b import *": ("..", "a.b")}
 )
 _NUMPY_ATTRIBUTE = Pattern(r"np\.(\w+)", matches={"TYPES = (np.float_,)": "float_"})
-_ATTRIBUTE_AT_MARGIN = Pattern(
-    r"\n(?![ \n])(?:class \w+\(|@|\w+ = )?([a-z]\w*(?:\.\w+)+)",
-    matches={
-        "\nclass A(collections.Mapping):": "collections.Mapping",
-        "\ntorchaudio.set_audio_backend('sox')": "torchaudio.set_audio_backend",
-    },
-    misses=["\n    a.b()", "\nimport a.b"],
-)
-_IF_AVAILABLE = Pattern(
-    r"\nif is_(\w+)_available\(\)(?: and is_torch_available\(\))?:"
-    r"((?:\r?\n(?:    [^\r\n]*)?(?=\r?\n|$))*)",
-    matches={"\nif is_a_available():\n    import a\nb = 1": ("a", "\n    import a")},
-    misses=["\nif is_a_available() and b:\n    import a"],
-)
 _OLD_DESCRIPTORS = ("_descriptor.FieldDescriptor(", "_descriptor.EnumValueDescriptor(")
 _FOLDER_IMPORT = Pattern(
     r"\n\w+ = \[\s*importlib\.import_module\(f['\"][\w.]+\.\{\w+\}['\"]\)\s+for \w+ in \w+\s*\]",
@@ -48,11 +34,6 @@ _FOLDER_IMPORT = Pattern(
     misses=["\n    _all = [importlib.import_module(f'a.{name}') for name in names]"],
 )
 _STAR_OF_OWN_FOLDER = "\nfrom . import *"
-_RETURN_ANNOTATION = Pattern(
-    r"\) -> (?:\w+\[)?([a-z]\w*(?:\.\w+)+)",
-    matches={") -> torchaudio.Info:": "torchaudio.Info", ") -> List[a.B]:": "a.B"},
-    misses=[") -> 'a.B':", ") -> int:"],
-)
 _FILE_ENDING = Pattern(
     r"\.endswith\(['\"](\w+\.py)['\"]\)",
     matches={"if v.endswith('_arch.py')]": "_arch.py"},
@@ -85,35 +66,6 @@ def numpy_attributes(text: str) -> set[str]:
     return set(_NUMPY_ATTRIBUTE.findall(text))
 
 
-def attributes_at_margin(text: str) -> list[str]:
-    """Return the dotted names that begin a top-level statement, value, decorator or base class."""
-    return _ATTRIBUTE_AT_MARGIN.findall(text)
-
-
-def attributes_returned(text: str) -> list[str]:
-    """Return the dotted names in the annotations of what a file's functions return."""
-    return _RETURN_ANNOTATION.findall(text)
-
-
-def blocks_if_available(text: str) -> Iterator[tuple[str, str]]:
-    """Yield each package of a top-level `if is_package_available():`, with the block as a file.
-
-    The block stands at the margin, after as many empty lines as keep its line numbers.
-    """
-    if "_available():" in text:
-        for match in _IF_AVAILABLE.finditer(text):
-            before = "\n" * text.count("\n", 0, match.start(2))
-            yield match[1], before + match[2].replace("\n    ", "\n")
-
-
-def tests_presence_only(text: str, package: str) -> bool:
-    """Whether a file's `is_package_available()` does nothing but look for the package."""
-    body = text.partition(f"\ndef is_{package}_available()")[2].partition("\n")[2]
-    first_line = body.partition("\n")[0].strip()
-    call = f'return _is_package_available("{package}")'
-    return first_line in (call, f"{call}[0]")
-
-
 def may_have_any_name(text: str) -> bool:
     """Whether a module seems to serve names that it does not spell out."""
     if text.count("globals()") > text.count("return globals()[") + text.count("_globals()"):
@@ -124,12 +76,9 @@ def may_have_any_name(text: str) -> bool:
     return bool(has_getattr) and (looks_up or "raise AttributeError" not in body)
 
 
-def line_of_old_descriptor(text: str) -> int | None:
-    """Return the line at which a `_pb2` file makes a descriptor itself, as old ones do."""
-    if "AddSerializedFile" in text:
-        return None
-    starts = [start for start in map(text.find, _OLD_DESCRIPTORS) if start >= 0]
-    return text.count("\n", 0, min(starts)) + 1 if starts else None
+def has_old_descriptors(text: str) -> bool:
+    """Whether a `_pb2` file makes its descriptors itself, as old ones do."""
+    return "AddSerializedFile" not in text and any(each in text for each in _OLD_DESCRIPTORS)
 
 
 def imports_its_folder(text: str) -> bool:

@@ -34,3 +34,13 @@ def dotted_name(node: ast.AST) -> str:
     if not isinstance(node, ast.Name):
         return ""
     return ".".join([node.id, *reversed(parts)])
+
+
+def absolute_module(node: ast.ImportFrom, package: str) -> str:
+    """Return the full name of the module in a `from` import. Above the top, it keeps its dots."""
+    if not node.level:
+        return node.module or ""
+    parts = package.split(".") if package else []
+    if node.level > len(parts):
+        return "." * node.level + (node.module or "")
+    return ".".join(filter(None, [*parts[: len(parts) - node.level + 1], node.module]))

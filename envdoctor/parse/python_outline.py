@@ -42,18 +42,45 @@ _DEFINITION_OR_TEXT = Pattern(
 )
 
 
-def parse_outline(text: str, keep: Sequence[str] = ()) -> tuple[ast.Module, str]:
+def parse_outline(
+    text: str, keep: Sequence[str] = (), keep_classes: bool = False
+) -> tuple[ast.Module, str]:
     """Return the outline's syntax tree and its text. Raises what `ast.parse` raises."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # An invalid escape in another's file is not our business.
-        shortened = outline(text, keep)
+        shortened = outline(text, keep, keep_classes)
         try:
             return ast.parse(shortened), shortened
         except SyntaxError:
             return ast.parse(text), text
 
 
-def outline(text: str, keep: Sequence[str] = ()) -> str:
+def parse_without_functions(text: str) -> ast.Module:
+    """Return the syntax tree of a file's top level and its classes. Raises as `ast.parse` does."""
+    return parse_outline(text, keep_classes=True)[0]
+
+
+def body_of(function: ast.FunctionDef, text: str) -> list[ast.stmt]:
+    """Return the body that an outline has left out; none for a generator or what cannot be read."""
+    lines = text.split("\n")
+    start = function.lineno - 1
+    while start < len(lines) and not lines[start].lstrip().startswith("def "):
+        start += 1  # Python 3.7 gives the line of the first decorator.
+    match = _DEFINITION_OR_TEXT.match("\n".join(["", *lines[start:], ""]))
+    if match is None or not match["body"] or "yield" in match[0]:
+        return []
+    opening = "if 1:" if match["indent"] else "pass"
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            tree = ast.parse(opening + match[0])
+    except (SyntaxError, ValueError):
+        return []
+    found = next(each for each in ast.walk(tree) if isinstance(each, ast.FunctionDef))
+    return ast.increment_lineno(found, start - 1).body
+
+
+def outline(text: str, keep: Sequence[str] = (), keep_classes: bool = False) -> str:
     """Put `pass` for the body of each definition that holds none of the words in `keep`.
 
     Lines keep their numbers.
@@ -64,8 +91,9 @@ def outline(text: str, keep: Sequence[str] = ()) -> str:
         body = match["body"]
         if not body:
             return match[0]
-        if any(word in match[0] for word in keep):
-            return match["header"] + outline(body, keep)
+        is_kept = keep_classes and match["header"].lstrip().startswith("class")
+        if is_kept or any(word in match[0] for word in keep):
+            return match["header"] + outline(body, keep, keep_classes)
         return match["header"] + " pass" + "\n" * body.count("\n")
 
     return _DEFINITION_OR_TEXT.sub(shorten, f"\n{text}\n")[1:-1]

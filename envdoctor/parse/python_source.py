@@ -9,8 +9,8 @@ from typing import Callable, FrozenSet, Iterable, Iterator, NamedTuple, Optional
 from envdoctor.model.patterns import Pattern
 from envdoctor.parse import python_dynamics
 from envdoctor.parse.python_getattr import names_served_by
-from envdoctor.parse.python_nodes import dotted_name, key_of, string_of, strings_in
-from envdoctor.parse.python_outline import parse_outline
+from envdoctor.parse.python_nodes import absolute_module, dotted_name, key_of, string_of, strings_in
+from envdoctor.parse.python_outline import parse_outline, parse_without_functions
 
 _GLOBAL_STATEMENT = Pattern(
     r"global[ \t]+(\w+(?:[ \t]*,[\s\\]*\w+)*)[ \t]*(?:[\n#;]|$)",
@@ -73,10 +73,6 @@ class ModuleSource(NamedTuple):
     """`fnmatch` patterns for the dotted names that it may set in other modules."""
     made_modules: FrozenSet[str] = frozenset()
     """`fnmatch` patterns for the modules that it may put into `sys.modules`."""
-    annotations: Tuple[Need, ...] = ()
-    """What the return annotations of its functions need, before Python 3.14 defers them."""
-    tries: FrozenSet[int] = frozenset()
-    """The lines of the `try` statements that always run."""
 
 
 OPAQUE = ModuleSource(open_names=True, open_submodules=True)
@@ -97,6 +93,16 @@ def read_needs(source: bytes | str, module: str, is_package: bool = False) -> tu
     They include a name that one of the module's own functions may set in another module.
     """
     return _reading(source, _Reader(module, is_package).read_needs)
+
+
+def read_statements(source: bytes) -> tuple[str, list[ast.stmt]]:
+    """Return a file's text and statements, less its functions' bodies. Raises InvalidSource."""
+    return _reading(source, lambda text: (text, parse_without_functions(text).body))
+
+
+def names_made_global(text: str) -> set[str]:
+    """Return the names in a file's `global` statements."""
+    return {name for names in _GLOBAL_STATEMENT.findall(text) for name in _NAME.findall(names)}
 
 
 def _reading(source: bytes | str, read: Callable[[str], T]) -> T:
@@ -130,8 +136,6 @@ class _Reader:
         self._aliases: dict[str, tuple[str, str]] = {}
         """The module and the name behind each name that certainly still holds its import."""
         self._tables: set[str] = set()
-        self._annotations: list[Need] = []
-        self._tries: set[int] = set()
         self._simple_statements: list[ast.stmt] = []
         self._lazy_call: ast.Call | None = None
         self._served: set[str] | None = None
@@ -146,8 +150,7 @@ class _Reader:
         dynamics = self._dynamics
         if any(sign in outline for sign in (*signs, *python_dynamics.SIGNS_AT_TOP)):
             dynamics.scan(tree)
-        for names in _GLOBAL_STATEMENT.findall(text):
-            self._uncertain.update(_NAME.findall(names))
+        self._uncertain |= names_made_global(text)
 
         is_lazy = self._read_lazy_table()
         is_replaced = dynamics.replaces_itself and not is_lazy
@@ -167,8 +170,6 @@ class _Reader:
             open_submodules=dynamics.open_submodules or is_replaced,
             made_names=frozenset(dynamics.made_names),
             made_modules=frozenset(dynamics.made_modules()),
-            annotations=tuple(need for need in self._annotations if not self._provides(need)),
-            tries=frozenset(self._tries),
         )
 
     def read_needs(self, text: str) -> tuple[Need, ...]:
@@ -230,7 +231,6 @@ class _Reader:
 
     def _try(self, node: ast.Try) -> None:
         """Follow a `try` that always runs. If every handler raises, it excuses nothing."""
-        self._tries.add(node.lineno)
         excuses = not all(isinstance(each.body[-1], ast.Raise) for each in node.handlers)
         self._visit(node.body, always_runs=not excuses)
         self._visit(node.handlers, always_runs=False)
@@ -265,23 +265,14 @@ class _Reader:
                 origin = module if alias.asname else module.partition(".")[0]
                 self._bind_import(alias.asname or origin, origin, "", always_runs)
             elif alias.name == "*":
-                module = self._absolute(node)
+                module = absolute_module(node, self._package)
                 self._stars.append(Star(module, is_certain=True))
                 self._aliases.clear()
             else:
-                module, name = self._absolute(node), alias.name
+                module, name = absolute_module(node, self._package), alias.name
                 self._bind_import(alias.asname or name, module, name, always_runs)
             if always_runs:
                 self._needs.append(Need(module, name, node.lineno))
-
-    def _absolute(self, node: ast.ImportFrom) -> str:
-        """Return the full name of the module in a `from` import, which may be relative."""
-        if not node.level:
-            return node.module or ""
-        parts = self._package.split(".") if self._package else []
-        if node.level > len(parts):
-            return "." * node.level + (node.module or "")
-        return ".".join(filter(None, [*parts[: len(parts) - node.level + 1], node.module]))
 
     def _bind_import(self, local: str, module: str, name: str, always_runs: bool) -> None:
         """Record that `local` stands for a module, or for a name in it."""
@@ -317,9 +308,6 @@ class _Reader:
         if always_runs:
             evaluated = node.bases if isinstance(node, ast.ClassDef) else node.args.defaults
             self._needs += self._attributes([*node.decorator_list, *evaluated])
-            returns = getattr(node, "returns", None)
-            if returns and self._origins.get("annotations") != "__future__.annotations":
-                self._annotations += self._attributes([returns])
         self._bind(node.name)
         if always_runs and node.name == "__getattr__" and isinstance(node, ast.FunctionDef):
             self._served = names_served_by(node, self._module)

@@ -1,8 +1,8 @@
 """Files that a distribution's record lists, and that are gone or cut short.
 
 To look at every file would take longer than a whole check. So it is the main modules of each
-distribution and, of the important ones, the libraries and the modules near the top, and the
-__init__.py of each deeper folder.
+distribution and, of the important ones, the code near the top. Deleting a file changes the time of
+its folder, so all of a distribution's code is looked at where a folder is newer than its record.
 """
 
 from __future__ import annotations
@@ -18,6 +18,8 @@ from envdoctor.probes.python.files.subjects import Subject
 from envdoctor.probes.pytorch.damage import is_whole
 
 _MOST_PATHS = 20
+_WRITE_A_RECORD = ("", "pip", "uv")
+_ANY_DEPTH = 99
 _DEPTH_IN_THE_STACK, _DEPTH_IN_DEPENDENCIES = 2, 1
 """How many folders deep the files are looked at: numpy/linalg/_linalg.py lies two deep."""
 
@@ -36,14 +38,15 @@ def read(installed: InstalledDistributions, subjects: Iterable[Subject]) -> Iter
 
 
 def _is_unfinished(subject: Subject, installed: InstalledDistributions) -> bool:
-    """Whether a record in a venv lacks what installers write last, though most have it.
+    """Whether a record in a venv lacks its list of files, though most have one.
 
-    Linux distributions and some images leave those files out on purpose.
+    Linux distributions and some images leave the lists out on purpose.
     """
     python = installed.interpreter.python
     if subject.file_list or python.environment != "venv":
         return False
-    if any(os.path.lexists(f"{subject.record.path}/{file}") for file in ("RECORD", "INSTALLER")):
+    installer = subject.record.read("INSTALLER").strip()
+    if os.path.lexists(f"{subject.record.path}/RECORD") or installer not in _WRITE_A_RECORD:
         return False
     neighbours = installed.records_in(os.path.normpath(subject.site))
     listed = [record for _, record in neighbours if os.path.exists(f"{record.path}/RECORD")]
@@ -55,9 +58,8 @@ def _lost_files(subject: Subject, installed: InstalledDistributions) -> Iterator
     entries = subject.entry_files()
     sizes = dict(entries)
     # conda splits a wheel's files among several packages, and leaves the list as it was.
-    if subject.is_important and not installed.conda_package(subject.distribution.name):
-        depth = _DEPTH_IN_THE_STACK if subject.is_of_the_stack else _DEPTH_IN_DEPENDENCIES
-        sizes.update(dist_info.code_near_the_top(subject.file_list, depth))
+    if not installed.conda_package(subject.distribution.name):
+        sizes.update(_code_worth_a_look(subject, entries))
     lost = [file for file, size in sizes.items() if _is_lost(subject, file, size)]
     modules = subject.distribution.main_modules
     lost = [file for file in lost if _top_module(file) in modules or ".libs/" in file]
@@ -67,6 +69,25 @@ def _lost_files(subject: Subject, installed: InstalledDistributions) -> Iterator
     kind = FileFaultKind.GONE if needed else FileFaultKind.INCOMPLETE
     files = list(dict.fromkeys([*needed, *lost]))[:_MOST_PATHS]
     yield subject.fault(kind, map(subject.path, files))
+
+
+def _code_worth_a_look(subject: Subject, entries: dict[str, int]) -> dict[str, int]:
+    """Return the recorded size of the code near the top or, if a folder has changed, of all."""
+    depth = _DEPTH_IN_THE_STACK if subject.is_of_the_stack else _DEPTH_IN_DEPENDENCIES
+    files = dist_info.code_near_the_top(subject.file_list, depth) if subject.is_important else entries
+    near = {file: size for file, size in files.items() if file.count("/") <= depth}
+    # A deeper folder, or that of an unimportant package, stands there for its __init__.py.
+    marks = files.keys() - near.keys() if subject.is_important else entries
+    folders = [subject.path(file.rpartition("/")[0]) for file in marks if "/" in file]
+    try:
+        installed_at = os.stat(subject.record.path).st_mtime_ns
+        if all(os.stat(folder).st_mtime_ns <= installed_at for folder in folders):
+            return near
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    except (PermissionError, ValueError):
+        return near
+    return dist_info.code_near_the_top(subject.file_list, _ANY_DEPTH)
 
 
 def _top_module(file: str) -> str:

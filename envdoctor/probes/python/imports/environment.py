@@ -11,15 +11,19 @@ from envdoctor.model.distributions import Installed
 from envdoctor.model.imports import FailedImport, Imports
 from envdoctor.model.versions import numbers
 from envdoctor.model.wording import count
+from envdoctor.parse.python_imports import Import
+from envdoctor.probes import TORCH_AND_COMPANIONS
 from envdoctor.probes.python.distributions import InstalledDistributions
 from envdoctor.probes.python.imports import starts, tracked
 from envdoctor.probes.python.imports.modules import top_of
 from envdoctor.probes.python.imports.providers import Providers
-from envdoctor.probes.python.imports.walk import Budget, Start, Walk
+from envdoctor.probes.python.imports.skim import Skim
+from envdoctor.probes.python.imports.starts import Budget, Candidate, Start
 from envdoctor.probes.python.interpreter import Interpreter
 
-FOR_CODE = Budget(for_each=300, in_all=600, is_thorough=True)
-WITH_DEEP = Budget(for_each=5000, in_all=50_000, is_thorough=True)
+FOR_CODE = Budget(for_each=300, in_all=600)
+FOR_REPLAYS = Budget(for_each=800, in_all=1600)
+WITH_DEEP = Budget(for_each=5000, in_all=50_000)
 
 _MOST_NAMED = 3
 _MARKER = "\nenvdoctor-unfound:"  # What hooks_child.py prints before its answer.
@@ -38,10 +42,8 @@ def read(
         return Imports(gaps=("imports: they are followed only for Python 3",), code=code)
     providers = Providers(installed, distributions, matrix.names)
     failures, refuted = tracked.confirm_clashes(providers)
-    walk, gaps = Walk(providers, matrix.stack.names), []
-    for budget, sharing in starts.by_budget(providers, matrix, deep).items():
-        followed = [start for start in sharing if not _check_known_needs(start, walk, providers)]
-        walk.follow(followed, WITH_DEEP if deep else budget)
+    candidates = list(starts.candidates(providers, matrix))
+    skim, gaps, used = Skim(providers), [], []
     if code:
         from envdoctor.probes.python.imports.project import Project
 
@@ -49,40 +51,95 @@ def read(
         failures += project.failures
         gaps += project.gaps
         used = [Start(module, needs_packages=True) for module in project.installed_modules]
-        further = Walk(providers, matrix.stack.names)
-        further.follow(used, WITH_DEEP if deep else FOR_CODE)
-        walk.failures += further.failures
-        walk.unfinished[:0] = further.unfinished
+        skim.follow(used, FOR_CODE)
+    if deep:
+        suspects = [
+            each for each in candidates if each.distribution.name not in TORCH_AND_COMPANIONS
+        ]
+    else:
+        suspects = _suspects(candidates, skim, providers)
+    replayed, unfinished = _replay(suspects, used, skim, providers, matrix, deep)
 
-    failures = _without_repeats([*failures, *walk.failures])
+    failures = _without_repeats([*failures, *replayed])
     unfound = _unfound(failures, installed.interpreter, children)
     if unfound is None:
         gaps.append("whether the imported packages are installed: Python gave no answer")
     failures = [each for each in failures if each.pair.provider or each.module in (unfound or ())]
     gaps += [f"the imports of {file}: {why}" for file, why in providers.modules.unread.items()]
-    if walk.unfinished:
-        gaps.append(_out_of_budget(walk.unfinished, deep))
+    if unfinished:
+        gaps.append(_out_of_budget(unfinished, deep))
     return Imports(tuple(failures), tuple(refuted), tuple(gaps), code)
 
 
-def _check_known_needs(start: Start, walk: Walk, providers: Providers) -> bool:
-    """Judge a release's needs from the history of names, and return whether that has them.
+def _suspects(candidates: list[Candidate], skim: Skim, providers: Providers) -> list[Candidate]:
+    """Return the distributions that are out of step, and those in which a skim finds a sign."""
+    chosen: list[Start] = []
+    others: list[Start] = []
+    for each in candidates:
+        needs = None if each.is_out_of_step else _known_needs(each.distribution, providers)
+        if needs is not None:
+            for start in each.starts:
+                skim.judge(start, needs)
+        elif not each.is_out_of_step:
+            (chosen if each.is_chosen and each.distribution.requires else others).extend(
+                each.starts
+            )
+    skim.follow(chosen, starts.FOR_CHOSEN)
+    skim.follow(others, starts.FOR_OTHERS)
+    doubted = [each for each in candidates if any(s in skim.doubted for s in each.starts)]
+    out_of_step = [each for each in candidates if each.is_out_of_step]
+    return doubted + sorted(out_of_step, key=lambda each: not each.is_chosen)
+
+
+def _known_needs(package: Installed, providers: Providers) -> list[Import] | None:
+    """Return a release's needs from the history of names; None if that does not have it.
 
     Its needs of other releases in the history are left out, as those are judged as clashes.
     """
-    names = providers.names
-    package = providers.distributions.get(names.provider(start.module) or "")
-    needs = names.needs(package.name, package.version) if package else None
-    if needs is None or "." in start.module:  # The history has the needs of top modules only.
-        return False
-    open_needs = [
-        (need.needed_in, (need.module, need.name))
+    needs = providers.names.needs(package.name, package.version)
+    if needs is None:
+        return None
+    return [
+        (need.module, need.name)
         for need in needs
-        if not providers.is_judged_by_history(need.module)
-        or need.name in providers.refused(need.module)
+        if "." not in (need.name or "")
+        and (
+            not providers.is_judged_by_history(need.module)
+            or need.name in providers.refused(need.module)
+        )
     ]
-    walk.check_needs(start, open_needs)
-    return True
+
+
+def _replay(
+    suspects: list[Candidate],
+    used: list[Start],
+    skim: Skim,
+    providers: Providers,
+    matrix: Matrix,
+    deep: bool,
+) -> tuple[list[FailedImport], list[str]]:
+    """Replay the suspects and the modules of theirs that the user's code imports.
+
+    Returns the failures, and the modules that were not followed to their end.
+    """
+    names = {each.distribution.name for each in suspects}
+    owners = {start: providers.owner(start.module) for start in used}
+    names.update(owner.name for start, owner in owners.items() if owner and start in skim.doubted)
+    if not names:
+        return [], skim.unfinished
+    from envdoctor.probes.python.imports.replay.session import Session
+
+    session = Session(providers, matrix, names, WITH_DEEP if deep else FOR_REPLAYS)
+    for start, owner in owners.items():
+        if owner and owner.name in names:
+            session.replay(start)
+    for each in suspects:
+        for start in each.starts:
+            session.replay(start)
+    for each in suspects:
+        for start in each.starts:
+            session.replay_parts(each.distribution, start, each.is_chosen)
+    return session.failures, [*session.unfinished, *([] if deep else skim.unfinished)]
 
 
 def _without_repeats(failures: list[FailedImport]) -> list[FailedImport]:

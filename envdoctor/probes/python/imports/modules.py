@@ -8,8 +8,11 @@ from typing import TYPE_CHECKING, Iterable, Iterator, Mapping, Optional, Sequenc
 
 from envdoctor.host.files import describe_error, list_folder, raise_if_obstacle
 from envdoctor.model.named_tuple import NamedTuple
+from envdoctor.parse import python_imports
 
 if TYPE_CHECKING:
+    import ast
+
     from envdoctor.parse.python_source import ModuleSource
 
 _LONGEST_FILE = 1 << 23
@@ -113,6 +116,26 @@ class Modules:
         if module is not None and name not in self._sources:
             self._sources[name] = self._parse(module)
         return self._sources.get(name)
+
+    def statements(self, module: Module) -> tuple[str, list[ast.stmt]]:
+        """Return a module's text and its statements, less the bodies of its functions.
+
+        It has none if it is not valid Python.
+        """
+        from envdoctor.parse import python_source
+
+        try:
+            return python_source.read_statements(self.text(module).encode("latin-1"))
+        except python_source.InvalidSource as error:
+            self.unread[module.file or module.name] = f"it is not valid Python: {error}"
+            return "", []
+
+    def registered(self, module: Module) -> list[str]:
+        """Return the submodules that a package imports because their files lie in its folder."""
+        text = self.text(module)
+        if not (module.folders and python_imports.imports_its_folder(text)):
+            return []
+        return python_imports.registered_modules(text, sorted(self.listing(module.folders[0])))
 
     def source_files(self, name: str) -> Iterator[str]:
         """Yield every Python file of a module or package, but for its tests."""

@@ -43,6 +43,8 @@ class Lack(NamedTuple):
     version: Optional[str] = None
     despite: Optional[str] = None
     """For a missing module, the installed distribution that should have brought it."""
+    error: Optional[str] = None
+    """What goes wrong, where it is there but does not fit."""
 
     def as_failure(
         self, importer: Installed | None, entry: str | None, file: str, line: int
@@ -50,7 +52,9 @@ class Lack(NamedTuple):
         """Return the failure of an import of it, by a distribution or else by the user's code."""
         name, version = (importer.name, importer.version) if importer else (None, None)
         pair = Pair(name, version, self.provider, self.version)
-        return FailedImport(pair, self.module, self.name, entry, file, line, self.despite)
+        return FailedImport(
+            pair, self.module, self.name, entry, file, line, self.despite, self.error
+        )
 
     @property
     def last_part(self) -> str:
@@ -71,12 +75,12 @@ class Providers:
         self.python = interpreter.python.version
         self._installed = installed
         self._not_in_python = names.removed_by(self.python) | names.added_after(self.python)
-        self._changed_in_python = {path.partition(".")[0] for path in self._not_in_python}
         self._owners: dict[str, list[Installed]] = {}
         for distribution in distributions:
             for top in distribution.modules:
                 self._owners.setdefault(top, []).append(distribution)
         self._lacks: dict[tuple[str, str | None, bool], Lack | None] = {}
+        self._attributes: dict[tuple[str, str], Lack | None] = {}
         self._in_history: dict[str, bool] = {}
         self._refused: dict[str, set[str]] = {}
         self._metadata_versions: dict[str, tuple[int, ...]] = {}
@@ -145,24 +149,21 @@ class Providers:
             self._lacks[key] = self._judge(module, name, is_attribute)
         return self._lacks[key]
 
-    def has_known_names(self, top: str) -> bool:
-        """Whether a top module has a history, or is one of Python's that has gained or lost any."""
-        return top in self._changed_in_python or self.is_judged_by_history(top)
+    def lack_of_attribute(self, module: str, name: str) -> Lack | None:
+        """Return what the use of a module's attribute will not find; None if it may."""
+        if (module, name) not in self._attributes:
+            lack, found = None, self.modules.find(module)
+            if self._part_not_in_python(module, name):
+                lack = self.lack(module, name, is_attribute=True)
+            elif found and found.file and self.may_lack(module, name):
+                lack = self.lack(module, name, is_attribute=self.is_judged_by_history(module))
+            self._attributes[module, name] = lack
+        return self._attributes[module, name]
 
-    def lack_of_attribute(self, path: str) -> Lack | None:
-        """Return what a dotted name will not find in the standard library or a known release."""
-        module, name, *rest = path.split(".")
-        while rest and self.modules.find(f"{module}.{name}"):
-            module, name = f"{module}.{name}", rest.pop(0)
-        is_judged = self._part_not_in_python(module, name) or self.is_judged_by_history(module)
-        if not (is_judged and self.may_lack(module, name)):
-            return None
-        return self.lack(module, name, is_attribute=True)
-
-    def was_removed(self, lack: Lack) -> bool:
-        """Whether only releases before the installed one are known to have what is lacking."""
-        having = self.names.versions_with(lack.module, lack.name)
-        return bool(having) and numbers(having[-1]) < numbers(lack.version or "")
+    def is_recorded(self, module: str) -> bool:
+        """Whether a module is the copy that its distribution's record describes."""
+        owner, found = self.owner(module), self.modules.find(module)
+        return bool(owner and found and self._is_recorded_copy(owner, found))
 
     def lack_for_old_generated_code(self) -> Lack | None:
         """Return the lack that old `_pb2` files meet, where protobuf uses its compiled core."""
@@ -173,13 +174,17 @@ class Providers:
 
     def files_have(self, module: str, name: str | None) -> bool:
         """Whether the installed files show a module, or a name in it, which may be dotted."""
-        if self.modules.find(module) is None:
-            return False
-        if name is None:
-            return True
+        found = self.modules.find(module)
+        if found is None or name is None:
+            return found is not None
         first, _, rest = name.partition(".")
         if self.modules.find(f"{module}.{first}"):
             return self.files_have(f"{module}.{first}", rest or None)
+        if not self._is_mentioned(first, found):
+            return False
+        source = self.modules.source(module)
+        if source and (first in source.names or source.is_lazy):  # Its stars lead to every file.
+            return first in source.names
         return first in self._exports(module).names
 
     def is_patched_in(self, lack: Lack, packages: Iterable[str]) -> bool:
@@ -319,10 +324,13 @@ class Providers:
             wanted = name
         else:
             return False
-        source, exports = self.modules.source(nearest.name), self._exports(nearest.name)
-        if source and nearest.name == module and _MIGRATION in self.modules.text(nearest):
+        source = self.modules.source(nearest.name)
+        if source is None or source.is_lazy or wanted.startswith("__"):
+            return False
+        exports = self._exports(nearest.name)
+        if nearest.name == module and _MIGRATION in self.modules.text(nearest):
             return not (wanted in exports.names or self._may_be_migrated(module, wanted))
-        if source is None or source.is_lazy or source.open_names or wanted.startswith("__"):
+        if source.open_names:
             return False
         may_be_starred = exports.is_open or wanted in exports.uncertain
         if may_be_starred and nearest.name == module:  # A star brings names, but no submodule.
@@ -335,7 +343,7 @@ class Providers:
         """Whether the tables behind pydantic 2's `getattr_migration` may still serve a name."""
         tables = self.modules.find(f"{top_of(module)}._migration")
         text = self.modules.text(tables) if tables else ""
-        if not text or name.startswith("__"):
+        if not text:
             return True
         is_a_key = f"'{module}:{name}':" in text
         return is_a_key or (f"'{module}:{{" in text and f"'{name}'" in text)

@@ -1,0 +1,110 @@
+"""What a name can stand for in a replay."""
+
+from __future__ import annotations
+
+import ast
+from typing import Any
+
+from packaging.version import Version
+
+from envdoctor.probes.python.imports.modules import Module
+from envdoctor.probes.python.imports.providers import Lack
+
+_SCALARS = (str, int, float, type(None), Version)
+_MOST_ITEMS = 2000
+
+
+class Unknown:
+    """The type of UNKNOWN."""
+
+
+UNKNOWN = Unknown()
+
+
+class Reference:
+    """A module, or a name in it, whose value has not been looked up yet."""
+
+    __slots__ = ("module", "name")
+
+    def __init__(self, module: str, name: str | None = None) -> None:
+        self.module, self.name = module, name
+
+    @property
+    def path(self) -> str:
+        """Its dotted name."""
+        return f"{self.module}.{self.name}" if self.name else self.module
+
+
+class Source:
+    """A module's text, with what holds for all of its scopes."""
+
+    def __init__(self, module: Module, text: str, changing: set[str]) -> None:
+        self.module, self.text = module, text
+        self.changing = changing
+        """The names in `global` statements, whose values any call may have changed."""
+        self.defers_annotations = False
+        self.stars: list[str] = []
+        """The modules from which it has imported every name so far."""
+        self.typing_blocks: list[list[ast.stmt]] = []
+        """The bodies of `if TYPE_CHECKING`, which tell where a lazy module finds its names."""
+
+
+class Scope:
+    """The names of a module, of a class's body or of one call."""
+
+    def __init__(self, source: Source, outer: Scope | None = None) -> None:
+        self.source, self.outer = source, outer
+        self.names: dict[str, Any] = {}
+
+
+class Function:
+    """A function as it was defined, without a decorator that could change it."""
+
+    def __init__(self, node: ast.FunctionDef, scope: Scope, defaults: dict[str, Any]) -> None:
+        self.node, self.scope, self.defaults = node, scope, defaults
+        self.body: list[ast.stmt] | None = None
+        """It is parsed at the first call."""
+
+
+class Class:
+    """A class as it was defined."""
+
+    def __init__(self, name: str, scope: Scope, bases: list[Any], is_plain: bool) -> None:
+        self.name, self.scope, self.bases = name, scope, bases
+        self.is_plain = is_plain
+        """Whether no decorator, metaclass or `__new__` stands between a call and `__init__`."""
+        self.is_unhashable = False
+
+
+class Instance:
+    """An object of which some attributes, or the class, are known."""
+
+    def __init__(self, of: Class | None = None, **attributes: Any) -> None:
+        self.of, self.attributes = of, attributes
+
+
+class Failure(Exception):
+    """An exception that the import is certain to raise."""
+
+    def __init__(self, kind: str | None, lack: Lack | None, module: Module, line: int) -> None:
+        """`kind` names the exception's class, if that is known.
+
+        `lack` is None where the cause is not known to lie in what is installed.
+        """
+        self.kind, self.lack, self.module, self.line = kind, lack, module, line
+        self.way = {module.name}
+        """The modules whose code was under way."""
+
+
+class LostTrack(Exception):
+    """It is unknown how a function or a loop goes on."""
+
+
+def is_plain(value: Any) -> bool:
+    """Whether a value is wholly known, and small, so that Python itself can compute with it."""
+    if isinstance(value, (tuple, list, set, dict)):
+        items = [*value, *value.values()] if isinstance(value, dict) else value
+        return len(items) <= _MOST_ITEMS and all(isinstance(each, _SCALARS) for each in items)
+    if isinstance(value, str):
+        return len(value) <= _MOST_ITEMS
+    return isinstance(value, _SCALARS)
