@@ -333,12 +333,8 @@ def test_modules_that_came_along_with_a_package_are_not_its_failures(bare):
 
 
 def test_a_spent_budget_is_told_and_deep_has_a_larger_one(bare):
-    length = starts.FOR_CHOSEN_PACKAGES.for_each
-    files = {f"long/m{number}.py": f"from . import m{number + 1}" for number in range(length)}
-    files.update(
-        {"long/__init__.py": "from . import m0", f"long/m{length}.py": "import pkg_resources"}
-    )
-    install(bare, "long 1.0", files)
+    length = starts.FOR_OTHERS.for_each
+    install(bare, "long 1.0", chain("long", length, "import pkg_resources"))
     assert follow(bare) == Imports(gaps=("the deeper imports of long; --deep follows them",))
     assert places(follow(bare, deep=True)) == [f"long/m{length}.py, line 1: pkg_resources"]
 
@@ -382,25 +378,12 @@ def test_the_files_decide_a_name_that_the_history_cannot(bare):
     assert places(follow(bare)) == ["app.py, line 1: scipy.interp"]
 
 
-@pytest.mark.parametrize(("top", "entries"), [("", ["app.synth"]), ("from . import core", [])])
-def test_the_modules_of_a_model_package_with_an_empty_top_are_followed(top, entries, bare):
+@pytest.mark.parametrize(("top", "entries"), [("", ["app.synth"]), ("from . import m0", [])])
+def test_the_modules_of_a_package_with_an_empty_top_are_followed(top, entries, bare):
     install(bare, "lib 3.0", {"lib/__init__.py": "'See add_safe_globals().'"})
-    files = {"app/__init__.py": top, "app/core.py": "", "app/synth.py": "from lib import gone"}
-    install(bare, "app 1.0", {**files, "app/_old.py": "from lib import other"}, "torch")
+    files = {**chain("app", 4, ""), "app/__init__.py": top, "app/synth.py": "from lib import gone"}
+    install(bare, "app 1.0", {**files, "app/_old.py": "from lib import other"}, "lib")
     assert [failure.entry for failure in follow(bare).failures] == entries
-
-
-@pytest.mark.parametrize(
-    ("hub", "name", "is_found"),
-    [("0.26.0", "cached_download", True), ("0.16.4", "get_token", False)],
-)
-def test_under_if_available_only_a_removed_name_counts(hub, name, is_found, bare):
-    install(bare, f"huggingface_hub {hub}", {"huggingface_hub/__init__.py": ""})
-    source = "import os\nif is_huggingface_hub_available():\n\n"
-    source += f"    from huggingface_hub import {name}"
-    nested = "\n    if os:\n        from huggingface_hub import hf_hub_url_to_nowhere\nx = 1\n"
-    install(bare, "app 1.0", {"app.py": source + nested})
-    assert places(follow(bare)) == ([f"app.py, line 4: huggingface_hub.{name}"] if is_found else [])
 
 
 def test_an_api_module_is_followed_where_the_top_module_leaves_it_out(bare):
@@ -423,14 +406,13 @@ def test_a_name_of_a_later_python_is_judged_as_this_python_does(bare):
     assert {each.entry for each in follow(bare).failures} == really_failing(bare.python, "new")
 
 
-@pytest.mark.parametrize(("hub", "is_followed"), [("0.26.0", True), ("0.20.3", False)])
-def test_the_lazy_parts_are_followed_where_the_releases_lie_far_apart(hub, is_followed, bare):
+def test_the_lazy_parts_are_followed_where_the_releases_lie_far_apart(bare):
     install(bare, "lib 3.0", {"lib/__init__.py": ""})
-    install(bare, f"huggingface_hub {hub}", {"huggingface_hub/__init__.py": ""})
+    install(bare, "huggingface_hub 0.26.0", {"huggingface_hub/__init__.py": ""})
     files = {"transformers/__init__.py": "", "transformers/trainer.py": "import lib.gone"}
     install(bare, "transformers 4.37.2", files)
     entries = [each.entry for each in follow(bare).failures if each.module == "lib.gone"]
-    assert entries == (["transformers.trainer"] if is_followed else [])
+    assert entries == ["transformers.trainer"]
 
 
 @pytest.mark.parametrize(

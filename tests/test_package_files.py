@@ -189,14 +189,38 @@ def test_a_record_that_was_never_finished(env, check):
 
 
 @pytest.mark.parametrize(
-    ("code", "required", "severity"),
-    [("", None, "note"), ("", "datasets", "warning"), ("import datasets", None, "error")],
+    ("code", "script", "required", "severity"),
+    [
+        ("", "", None, "warning"),
+        ("def mine(): pass", "from datasets import mine", None, "note"),
+        ("def mine(): pass", "from datasets import mine", "datasets", "warning"),
+        ("def mine(): pass", "import datasets\ndatasets.load('a')", None, "error"),
+        ("import datasets", "", None, "error"),
+    ],
 )
 def test_a_users_file_that_hides_a_package(
-    code, required, severity, env, check, tmp_path, monkeypatch
+    code, script, required, severity, env, check, tmp_path, monkeypatch
 ):
-    install(env, "datasets", "5.2.0", {"datasets/__init__.py": "#"})
+    install(env, "datasets", "5.2.0", {"datasets/__init__.py": "def load(): pass"})
+    (tmp_path / "train.py").write_text(script)
     install(env, "trl", "1.0", {"trl/__init__.py": "#"}, requires=required)
     (tmp_path / "datasets.py").write_text(code)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     assert check() == ([("package-shadowed", severity)], [])
+
+
+def test_a_deep_file_that_is_deleted_after_the_install_is_missed(env, check):
+    files = {"tool/__init__.py": "from . import a", "tool/a.py": "import tool.b.c.d.e"}
+    install(env, "tool", "1.0", {**files, "tool/b/c/d/e.py": "#"})
+    assert check() == ([], [])
+    shutil.rmtree(env.site / "tool/b")
+    assert check() == ([("install-damaged", "error")], [reinstall("tool==1.0")])
+
+
+def test_a_package_without_a_record_is_a_fault_only_if_it_is_not_whole(env, check):
+    env.write("sklearn/__init__.py", "from .base import clone")
+    found, (command,) = check()
+    assert found == [("install-damaged", "error")]
+    assert "install scikit-learn" in command
+    env.write("sklearn/base.py", "clone = 1")
+    assert check() == ([], [])

@@ -12,7 +12,7 @@ from envdoctor.model.imports import OLD_GENERATED_CODE, FailedImport, Pair
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.versions import minor
 from envdoctor.model.wording import count
-from envdoctor.queries.imports import failing_imports
+from envdoctor.queries.imports import failing_imports, unmet_requirement
 
 _TOPIC = "the imports of the installed packages"
 _MOST_NAMES = 3
@@ -35,7 +35,8 @@ PACKAGE_VERSION_CLASH = FindingType(
 
     No stated requirement has to be unmet: diffusers 0.25.1 accepts any newer huggingface_hub, but
     imports cached_download, which 0.26 removed. The other side may also be Python's standard
-    library. With --imports, your own code is judged in the same way.
+    library. It is the same where a package, while it is imported, refuses the other's version or
+    calls a function whose parameters have changed. With --imports, your own code is judged too.
     """,
     topic=_TOPIC,
     blames=Blame.DEPENDENCY,
@@ -53,7 +54,12 @@ def _api_mismatch_seen(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
 @PACKAGE_VERSION_CLASH.from_facts
 def _clash_seen(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
     """Report each importer that needs what another package, or Python, lacks."""
-    for pair, failures in _by_pair(failing_imports(snapshot, matrix)).items():
+    unstated = [
+        each
+        for each in failing_imports(snapshot, matrix)
+        if not (each.error and unmet_requirement(each, snapshot, matrix))
+    ]
+    for pair, failures in _by_pair(unstated).items():
         if pair.provider and not _is_torch_or_companion(pair.provider, matrix):
             yield _clash(PACKAGE_VERSION_CLASH, failures, snapshot, matrix)
 

@@ -77,6 +77,17 @@ def _damage_seen(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
             remedy=[_reinstall(fault, snapshot)],
             package=fault.package,
         )
+    for fault in _faults(snapshot, FileFaultKind.HALF_WRITTEN):
+        name = fault.package
+        yield INSTALL_DAMAGED.error(
+            f"The install of {name} did not finish: it has no record, and lacks {fault.other}.",
+            ["Fails: its import."],
+            evidence=fault.paths,
+            remedy=[
+                runnable_install(snapshot, f"Install {name}.", name, held=torch_pins(snapshot))
+            ],
+            package=name,
+        )
     for fault in _faults(snapshot, FileFaultKind.TWO_RECORDS):
         title = f"{fault.package} has several records, so pip may take it for another version."
         yield INSTALL_DAMAGED.note(title, evidence=fault.paths, package=fault.package)
@@ -110,16 +121,22 @@ PACKAGE_SHADOWED = FindingType(
     Two packages can own the same module, and the one that was installed last wins. Variants such as
     the OpenCVs get a note, as either works, until uninstalling one deletes the other's files too. A
     file such as datasets.py beside your script hides the installed package from every other package
-    as well. That is a warning where the ML stack needs the hidden one, and otherwise a note.
+    as well. That is an error where a script beside it needs the installed one, a note where your
+    scripts mean your own and the ML stack does not need the other, and otherwise a warning.
     """,
     topic="files that hide a package",
+)
+
+_HIDDEN = (
+    *(FileFaultKind.HIDDEN, FileFaultKind.REPLACED),
+    *(FileFaultKind.HIDDEN_FROM_ITSELF, FileFaultKind.HIDDEN_FROM_A_SCRIPT),
 )
 
 
 @PACKAGE_SHADOWED.from_facts
 def _shadow_seen(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
     """Report each package whose module is hidden or written over."""
-    for fault in _faults(snapshot, FileFaultKind.HIDDEN, FileFaultKind.HIDDEN_FROM_ITSELF):
+    for fault in _faults(snapshot, *_HIDDEN):
         yield _hidden(fault, snapshot)
     for fault in _faults(snapshot, FileFaultKind.OVERWRITTEN):
         yield _overwritten(fault, snapshot)
@@ -138,9 +155,15 @@ def _hidden(fault: FileFault, snapshot: Snapshot) -> Finding:
     if fault.kind == FileFaultKind.HIDDEN_FROM_ITSELF:
         fails = f"Fails: that file's own import of {fault.package}, which finds the file again."
         return PACKAGE_SHADOWED.error(title, [fails], fault.paths, rename, package=fault.package)
+    if fault.kind == FileFaultKind.HIDDEN_FROM_A_SCRIPT:
+        fails = f"Fails: {fault.other}, which uses a name that only the installed package has."
+        return PACKAGE_SHADOWED.error(title, [fails], fault.paths, rename, package=fault.package)
     users = _users_in_the_stack(fault.package, snapshot)
-    if not users:
+    if not users and fault.kind == FileFaultKind.REPLACED:
         return PACKAGE_SHADOWED.note(title, evidence=fault.paths, package=fault.package)
+    if not users:
+        fails = f"Fails: any use of the installed {fault.package} from that folder."
+        return PACKAGE_SHADOWED.warning(title, [fails], fault.paths, rename, package=fault.package)
     may_fail = f"May fail: {', '.join(users)}, which will import yours in its place."
     return PACKAGE_SHADOWED.warning(title, [may_fail], fault.paths, rename, package=users[0])
 

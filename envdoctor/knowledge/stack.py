@@ -93,6 +93,11 @@ class Stack:
         modules = (module for row in self._document["hosted_modules"] for module in row["modules"])
         return any(f"{dotted_name}.".startswith(f"{module}.") for module in modules)
 
+    def unstated_bounds(self) -> list[tuple[str, str, str]]:
+        """Return each package, its versions, and a bound that only its compiled code states."""
+        rows = self._document["checked_on_import"]
+        return [(r["name"], r["versions"], each) for r in rows for each in r.get("unstated", ())]
+
     def checks_on_import(self, package: Installed, dependency: str, is_installed: bool) -> bool:
         """Whether a package refuses to be imported unless its requirement on another is met."""
         return any(

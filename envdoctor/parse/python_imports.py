@@ -27,6 +27,11 @@ _STAR_IMPORT = Pattern(
     r"from (\.*)([\w.]*) import \*", matches={"    from ..a.b import *": ("..", "a.b")}
 )
 _NUMPY_ATTRIBUTE = Pattern(r"np\.(\w+)", matches={"TYPES = (np.float_,)": "float_"})
+_ATTRIBUTE_AT_MARGIN = Pattern(
+    r"\n(?![ \n])(?:class \w+\(|@|\w+ = )?([a-z]\w*)\.(\w+)",
+    matches={"\ntorchaudio.set_audio_backend('sox')": ("torchaudio", "set_audio_backend")},
+    misses=["\n    a.b()", "\nimport a.b"],
+)
 _OLD_DESCRIPTORS = ("_descriptor.FieldDescriptor(", "_descriptor.EnumValueDescriptor(")
 _FOLDER_IMPORT = Pattern(
     r"\n\w+ = \[\s*importlib\.import_module\(f['\"][\w.]+\.\{\w+\}['\"]\)\s+for \w+ in \w+\s*\]",
@@ -64,6 +69,11 @@ def starred_modules(text: str, package: str) -> list[str]:
 def numpy_attributes(text: str) -> set[str]:
     """Return the names that follow `np.` anywhere in a file."""
     return set(_NUMPY_ATTRIBUTE.findall(text))
+
+
+def attributes_at_margin(text: str) -> list[tuple[str, str]]:
+    """Return each `owner.name` that begins a top-level statement, value, decorator or base."""
+    return _ATTRIBUTE_AT_MARGIN.findall(text)
 
 
 def may_have_any_name(text: str) -> bool:

@@ -22,7 +22,12 @@ from envdoctor.plan import renamed_modules
 from envdoctor.plan.moves import Move, Solution, solve
 from envdoctor.plan.package_set import Member, NeededName, PackageSet, Pair, by_name
 from envdoctor.queries.dependencies import severity_of, unmet
-from envdoctor.queries.imports import failing_imports, installed_versions, suppliers
+from envdoctor.queries.imports import (
+    failing_imports,
+    installed_versions,
+    suppliers,
+    unmet_requirement,
+)
 from envdoctor.queries.markers import markers
 
 _OWN_CODE = "your code"
@@ -149,9 +154,11 @@ def _package_set(
             members[each.name] = Member(versions[each.name], by_name(each.dependencies))
     for failure in failures:
         user, provider = failure.pair.importer or _OWN_CODE, failure.pair.provider
-        if provider:
+        has_history = provider in matrix.names.packages and not failure.error
+        # Where no history tells which versions would do, the stated requirement has to.
+        if provider and (has_history or not unmet_requirement(failure, snapshot, matrix)):
             member = members.get(user, Member(_OWN_CODE))
-            needed = NeededName(provider, failure.module, failure.name)
+            needed = NeededName(provider, failure.module, failure.name, bool(failure.error))
             members[user] = member._replace(imports=(*member.imports, needed))
     if _torch_needs_numpy_1(snapshot):
         requires = {**members["torch"].requires, "numpy": as_dependency(NUMPY_1).specifier}

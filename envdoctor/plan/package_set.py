@@ -25,6 +25,8 @@ class NeededName(NamedTuple):
     provider: str
     module: str
     name: Optional[str]
+    is_unfit: bool = False
+    """It is there, but does not fit. No history tells in which release it would."""
 
 
 class Member(NamedTuple):
@@ -103,8 +105,12 @@ class PackageSet(NamedTuple):
         if not meets(version, user.requires.get(pair.provider, "")):
             return False
         for needed in user.imports:
-            is_theirs = needed.provider == pair.provider
-            if is_theirs and self.names.has(version, needed.module, needed.name) is not Answer.YES:
+            if needed.provider != pair.provider:
+                continue
+            if (
+                needed.is_unfit
+                or self.names.has(version, needed.module, needed.name) is not Answer.YES
+            ):
                 return False
         return not self.names.is_clashing(pair.user, pair.provider, versions)
 

@@ -14,7 +14,7 @@ from envdoctor.model.imports import FailedImport
 from envdoctor.model.named_tuple import NamedTuple
 from envdoctor.model.snapshot import DamageKind, Snapshot
 from envdoctor.model.versions import lower_bound, meets, public
-from envdoctor.queries.imports import failing_imports, stated_supplier
+from envdoctor.queries.imports import failing_imports, unmet_requirement
 
 _CUDA_WHEELS = ("nvidia-", "cuda-")
 
@@ -58,13 +58,13 @@ def severity_of(each: Unmet, snapshot: Snapshot, matrix: Matrix) -> Severity:
 
 
 def import_that_needs(each: Unmet, snapshot: Snapshot, matrix: Matrix) -> FailedImport | None:
-    """Return an import that fails for want of a required package, unless --deep saw it work."""
-    if each.installed is not None or not snapshot.imports.known:
+    """Return an import that fails because a requirement is unmet, unless --deep saw it work."""
+    if not snapshot.imports.known:
         return None
     tried = each.by.modules if snapshot.imported(each.by.name) else ()
     for failure in failing_imports(snapshot, matrix):
         is_its_own = failure.pair.importer == each.by.name and failure.entry not in tried
-        if is_its_own and stated_supplier(failure, snapshot, matrix) == each.dependency.name:
+        if is_its_own and unmet_requirement(failure, snapshot, matrix) == each.dependency.name:
             return failure
     return None
 

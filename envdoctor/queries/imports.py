@@ -7,7 +7,7 @@ from envdoctor.knowledge.names import PYTHON, Clash
 from envdoctor.model import sources
 from envdoctor.model.imports import FailedImport, Imports, Pair
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.model.versions import normal_name, public
+from envdoctor.model.versions import meets, normal_name, public
 
 
 def failing_imports(snapshot: Snapshot, matrix: Matrix) -> list[FailedImport]:
@@ -82,6 +82,18 @@ def stated_supplier(failure: FailedImport, snapshot: Snapshot, matrix: Matrix) -
         return None
     possible = _possible_suppliers(failure, matrix)
     return next((each.name for each in importer.dependencies if each.name in possible), None)
+
+
+def unmet_requirement(failure: FailedImport, snapshot: Snapshot, matrix: Matrix) -> str | None:
+    """Return the package that the importer requires in vain, if that is why the import fails."""
+    pair = failure.pair
+    importer = snapshot.distribution(pair.importer or "")
+    if importer is None or pair.provider is None:
+        return stated_supplier(failure, snapshot, matrix)
+    if pair.provider == "torch" or pair.provider in matrix.companions:
+        return None  # The planner's search for a torch judges those.
+    bounds = (each.specifier for each in importer.dependencies if each.name == pair.provider)
+    return None if all(meets(pair.provider_version or "", b) for b in bounds) else pair.provider
 
 
 def _predicted(clash: Clash, pair: Pair, snapshot: Snapshot, matrix: Matrix) -> list[FailedImport]:

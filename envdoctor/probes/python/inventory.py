@@ -15,7 +15,7 @@ from envdoctor.host.files import describe_error, raise_if_obstacle
 from envdoctor.knowledge import matrix
 from envdoctor.model.distributions import Installed, as_dependency
 from envdoctor.model.named_tuple import NamedTuple
-from envdoctor.model.versions import lower_bound, minor
+from envdoctor.model.versions import lower_bound, minor, satisfies
 from envdoctor.parse import metadata
 from envdoctor.parse.markers import evaluate_plain
 from envdoctor.probes import TORCH_AND_COMPANIONS
@@ -104,7 +104,8 @@ def _of_extras_in_use(
     """Yield each package with each requirement that an extra in use adds to it.
 
     Nothing records which extras were installed. One is in use if another package asks for it.
-    The `torch` extra of a lazy package also tells how old torch and its helpers may be.
+    The `torch` extra of a lazy package also tells how old torch and its helpers may be, and
+    the matrix has bounds on optional packages that only compiled code states.
     """
     for name, extra in dict.fromkeys(asked):
         for requirement in _requirements_of_extra(installed.find(name), extra, markers):
@@ -116,6 +117,10 @@ def _of_extras_in_use(
             is_a_companion = helper != "torch" and helper in TORCH_AND_COMPANIONS
             if floor and helper in distributions and not is_a_companion:
                 yield row.name, f"{helper}>={floor}"
+    for name, versions, bound in matrix.load().stack.unstated_bounds():
+        is_in_use = name in distributions and as_dependency(bound).name in distributions
+        if is_in_use and satisfies(distributions[name].version, versions):
+            yield name, bound
 
 
 def _requirements_of_extra(

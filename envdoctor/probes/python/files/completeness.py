@@ -74,7 +74,9 @@ def _lost_files(subject: Subject, installed: InstalledDistributions) -> Iterator
 def _code_worth_a_look(subject: Subject, entries: dict[str, int]) -> dict[str, int]:
     """Return the recorded size of the code near the top or, if a folder has changed, of all."""
     depth = _DEPTH_IN_THE_STACK if subject.is_of_the_stack else _DEPTH_IN_DEPENDENCIES
-    files = dist_info.code_near_the_top(subject.file_list, depth) if subject.is_important else entries
+    files = (
+        dist_info.code_near_the_top(subject.file_list, depth) if subject.is_important else entries
+    )
     near = {file: size for file, size in files.items() if file.count("/") <= depth}
     # A deeper folder, or that of an unimportant package, stands there for its __init__.py.
     marks = files.keys() - near.keys() if subject.is_important else entries

@@ -15,6 +15,7 @@ from envdoctor.probes.python.files import (
     numpy_builds,
     ownership,
     python_builds,
+    unrecorded,
 )
 from envdoctor.probes.python.files.subjects import subjects_of
 
@@ -25,6 +26,7 @@ def read(
     """Yield the faults in the files of the snapshot's distributions."""
     subjects = subjects_of(installed, snapshot)
     yield from leftovers.read(installed, snapshot.distributions.value)
+    yield from unrecorded.read(installed, snapshot.distributions.value)
     yield from completeness.read(installed, subjects)
     yield from python_builds.read(subjects, snapshot, installed.interpreter.suffixes)
     yield from ownership.written_over(subjects, stack)

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import Iterator, Sequence
 
 from envdoctor.host.files import list_folder, read_optional
 from envdoctor.knowledge.stack import Stack
 from envdoctor.model.file_faults import FileFault, FileFaultKind
 from envdoctor.model.patterns import Pattern
+from envdoctor.parse import python_imports
 from envdoctor.probes.python.distributions import InstalledDistributions
 from envdoctor.probes.python.files.subjects import Subject
 from envdoctor.probes.pytorch.shadowing import namesake_in
 
+_MOST_SCRIPTS = 200
 _IMPORTS_OR_DEFINES = Pattern(
     r"(?m)^(?:from|import|def|class) (?!pkgutil|pkg_resources|__future__)",
     matches=["import os", "#!x\nclass A:"],
@@ -66,7 +69,7 @@ def _has_code(path: str) -> bool:
 def hidden(
     installed: InstalledDistributions, subjects: Sequence[Subject], script_folder: str | None
 ) -> Iterator[FileFault]:
-    """Yield a fault for each important distribution that a file earlier on the path hides."""
+    """Yield a fault for each distribution that a file earlier on the path hides."""
     interpreter = installed.interpreter
     folders = [folder for folder in (script_folder, *interpreter.path) if folder]
     names = {
@@ -77,7 +80,7 @@ def hidden(
     for subject in subjects:
         name, site = subject.distribution.name, subject.site
         # NumPy has its finding with torch's companions, and a checkout is there on purpose.
-        if not subject.is_important or name == "numpy" or name in installed.source_eggs:
+        if name == "numpy" or name in installed.source_eggs:
             continue
         earlier = folders[: folders.index(site)] if site in folders else []
         for module in subject.distribution.main_modules:
@@ -95,6 +98,31 @@ def _hidden_by(folder: str, module: str, subject: Subject) -> Iterator[FileFault
     real_entries = set(list_folder(real))
     if len(real_entries.intersection(list_folder(namesake))) * 2 > len(real_entries):
         return
-    imports_it = module in _IMPORTED_MODULE.findall(read_optional(namesake))
-    kind = FileFaultKind.HIDDEN_FROM_ITSELF if imports_it else FileFaultKind.HIDDEN
+    if module in _IMPORTED_MODULE.findall(read_optional(namesake)):
+        yield subject.fault(FileFaultKind.HIDDEN_FROM_ITSELF, [namesake])
+        return
+    is_a_folder = os.path.isdir(namesake)
+    own = read_optional(f"{namesake}/__init__.py" if is_a_folder else namesake)
+    own += " ".join(list_folder(namesake))
+    theirs = read_optional(f"{real}/__init__.py") + " ".join(real_entries)
+    kind = FileFaultKind.HIDDEN
+    for script, name in _names_taken_from(module, folder):
+        if name in own:
+            kind = FileFaultKind.REPLACED
+        elif name in theirs and "import *" not in own:
+            yield subject.fault(FileFaultKind.HIDDEN_FROM_A_SCRIPT, [namesake], other=script)
+            return
     yield subject.fault(kind, [namesake])
+
+
+def _names_taken_from(module: str, folder: str) -> Iterator[tuple[str, str]]:
+    """Yield each script in a folder with each name that it takes from a module."""
+    scripts = sorted(file for file in list_folder(folder) if file.endswith(".py"))
+    for script in scripts[:_MOST_SCRIPTS]:
+        text = read_optional(os.path.join(folder, script))
+        for imported, name in python_imports.skim(text, package=""):
+            top, _, below = imported.partition(".")
+            if top == module:
+                used = below.partition(".")[0] or name
+                attributes = re.findall(rf"(?<![\w./]){module}\.(\w+)\(", text)
+                yield from ((script, each) for each in ([used] if used else attributes))

@@ -57,7 +57,7 @@ def read(
             each for each in candidates if each.distribution.name not in TORCH_AND_COMPANIONS
         ]
     else:
-        suspects = _suspects(candidates, skim, providers)
+        suspects = _suspects(candidates, skim, providers, matrix)
     replayed, unfinished = _replay(suspects, used, skim, providers, matrix, deep)
 
     failures = _without_repeats([*failures, *replayed])
@@ -71,7 +71,9 @@ def read(
     return Imports(tuple(failures), tuple(refuted), tuple(gaps), code)
 
 
-def _suspects(candidates: list[Candidate], skim: Skim, providers: Providers) -> list[Candidate]:
+def _suspects(
+    candidates: list[Candidate], skim: Skim, providers: Providers, matrix: Matrix
+) -> list[Candidate]:
     """Return the distributions that are out of step, and those in which a skim finds a sign."""
     chosen: list[Start] = []
     others: list[Start] = []
@@ -85,10 +87,22 @@ def _suspects(candidates: list[Candidate], skim: Skim, providers: Providers) -> 
                 each.starts
             )
     skim.follow(chosen, starts.FOR_CHOSEN)
+    outside = [start for start in chosen if not _is_of_the_stack(start, providers, matrix)]
+    parts = [p for s in outside for p in starts.parts_of(s, skim.reached, providers.modules)]
+    skim.follow(parts, starts.FOR_PARTS)
     skim.follow(others, starts.FOR_OTHERS)
-    doubted = [each for each in candidates if any(s in skim.doubted for s in each.starts)]
+    owners = [providers.owner(start.module) for start in skim.doubted]
+    doubted = [each for each in candidates if each.distribution in owners]
     out_of_step = [each for each in candidates if each.is_out_of_step]
-    return doubted + sorted(out_of_step, key=lambda each: not each.is_chosen)
+    return doubted + sorted(
+        (each for each in out_of_step if each not in doubted), key=lambda each: not each.is_chosen
+    )
+
+
+def _is_of_the_stack(start: Start, providers: Providers, matrix: Matrix) -> bool:
+    """Whether a module is of the ML stack, whose many parts are too large to skim."""
+    owner = providers.owner(start.module)
+    return owner is not None and owner.name in matrix.stack.names
 
 
 def _known_needs(package: Installed, providers: Providers) -> list[Import] | None:

@@ -107,6 +107,13 @@ class Providers:
             self._metadata_versions[name] = numbers(metadata.format_version(start))
         return self._metadata_versions[name]
 
+    def builder_of(self, name: str) -> tuple[str, str]:
+        """Return the tool that built a distribution's wheel and its version; empty if unknown."""
+        record = self._installed.find(name)
+        line = record.read("WHEEL").partition("Generator: ")[2].partition("\n")[0] if record else ""
+        tool, _, version = line.strip().partition(" ")
+        return tool, version.strip("()")
+
     def is_installed(self, module: str) -> bool:
         """Whether the record of some distribution lists a module's top package."""
         return top_of(module) in self._owners

@@ -33,6 +33,23 @@ def modules_reached(
     return reached
 
 
+def first_missing(package: str, modules: Modules) -> str | None:
+    """Return a module of a package that importing the package needs, and that has no file."""
+    for name in sorted(modules_reached([Need(package, None, line=0)], modules, within=[package])):
+        source = modules.source(name)
+        for need in source.needs if source else ():
+            nearest = modules.find_nearest(need.module)
+            if need.is_attribute or nearest is None or top_of(need.module) != package:
+                continue
+            is_a_bare_folder = nearest.file is None and need.name
+            wanted = f"{need.module}.{need.name}" if is_a_bare_folder else need.module
+            above = modules.source(nearest.name)
+            may_be_made = not nearest.folders or (above and above.open_submodules)
+            if not (may_be_made or modules.find(wanted)):
+                return wanted
+    return None
+
+
 def _modules_named_by(needs: Iterable[Need]) -> Iterator[str]:
     """Yield each imported module after its packages, and each name that may be a submodule."""
     for need in needs:

@@ -23,7 +23,7 @@ class Skim:
     def __init__(self, providers: Providers) -> None:
         self._providers = providers
         self._modules = providers.modules
-        self._reached: set[str] = set()
+        self.reached: set[str] = set()
         self._judged: dict[Import, Lack | None] = {}
         self.doubted: dict[Start, None] = {}
         """The starts that show a sign of failing, in the order in which they did."""
@@ -44,7 +44,7 @@ class Skim:
                 if start in self.doubted:
                     queue.clear()
         self.unfinished += [start.module for start, queue in turns if queue]
-        self._reached -= {module.name for _, queue in turns for module in queue}
+        self.reached -= {module.name for _, queue in turns for module in queue}
 
     def judge(self, start: Start, imports: Iterable[Import]) -> None:
         """Doubt a start if one of the imports that it reaches seems to fail."""
@@ -66,6 +66,12 @@ class Skim:
         if ("numpy", None) in others:
             refused = python_imports.numpy_attributes(text) & self._providers.refused("numpy")
             self.judge(start, (("numpy", name) for name in refused))
+        whole = {
+            name for name, taken in others if not taken and self._providers.names.provider(name)
+        }
+        for module_and_name in python_imports.attributes_at_margin(text) if whole else ():
+            if module_and_name[0] in whole and self._providers.lack_of_attribute(*module_and_name):
+                self.doubted[start] = None
         is_old_code = module.name.endswith("_pb2") and python_imports.has_old_descriptors(text)
         if is_old_code and self._providers.lack_for_old_generated_code():
             self.doubted[start] = None
@@ -75,10 +81,10 @@ class Skim:
         """Yield each source file that these imports run, and that none has led to yet."""
         for module, name in imports:
             last = f"{module}.{name}" if name in self._modules.submodules(module) else module
-            parts = [] if last in self._reached else last.split(".")
+            parts = [] if last in self.reached else last.split(".")
             for end in range(len(parts)):
                 each = ".".join(parts[: end + 1])
-                found = None if each in self._reached else self._modules.find(each)
-                self._reached.add(each)
+                found = None if each in self.reached else self._modules.find(each)
+                self.reached.add(each)
                 if found and found.has_source:
                     yield found

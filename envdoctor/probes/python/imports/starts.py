@@ -6,14 +6,15 @@ what they require. The others are skimmed, and the most files go to those that s
 
 from __future__ import annotations
 
-from typing import Iterator
+from typing import Collection, Iterator
 
 from envdoctor.knowledge.matrix import Matrix
+from envdoctor.knowledge.names import PYTHON
 from envdoctor.model.distributions import Installed
 from envdoctor.model.named_tuple import NamedTuple
-from envdoctor.model.versions import meets, normal_name
+from envdoctor.model.versions import lower_bound, meets, normal_name
 from envdoctor.probes import TORCH_AND_COMPANIONS
-from envdoctor.probes.python.imports.modules import top_of
+from envdoctor.probes.python.imports.modules import Modules, top_of
 from envdoctor.probes.python.imports.providers import Lack, Providers
 
 
@@ -25,13 +26,16 @@ class Budget(NamedTuple):
 
 
 FOR_CHOSEN = Budget(for_each=150, in_all=600)
+FOR_PARTS = Budget(for_each=12, in_all=200)
 FOR_OTHERS = Budget(for_each=4, in_all=120)
 
-NO_LIBRARIES = ("test", "tests", "docs", "examples", "scripts", "benchmarks", "tools", "setup")
+_NO_LIBRARIES = ("test", "tests", "docs", "examples", "scripts", "benchmarks", "tools", "setup")
 _BASES_OF_MODELS = ("torch", "torchvision", "torchaudio", "transformers", "huggingface-hub")
 _OLD_METADATA = (2, 3)
 """The last version of the metadata's format that tools wrote before 2025."""
-_DAYS_IN_STEP = 120
+_DAYS_IN_STEP, _DAYS_OF_A_TOOL = 120, 365
+_LONG_AGO = "2000-01-01"
+_MOST_FILES_OF_A_THIN_TOP = 3
 
 
 class Start(NamedTuple):
@@ -40,17 +44,20 @@ class Start(NamedTuple):
     module: str
     needs_packages: bool
     """Whether it counts as a failure if it imports a missing package that nothing requires."""
+    is_a_guess: bool = False
+    """Whether it is only one of a package's modules, which may well serve an optional feature."""
 
     def minds(self, lack: Lack, importer: Installed | None, providers: Providers) -> bool:
-        """Whether a lack is a failure, and not a package that a plugin does without on purpose.
+        """Whether a lack is a failure, and not something that the module does without on purpose.
 
         Few think to require setuptools, so that always counts.
         """
-        if lack.provider or self.needs_packages:
+        if self.needs_packages or (lack.provider and not self.is_a_guess):
             return True
         stated = {each.name for each in importer.dependencies} if importer else set()
         known = providers.names.distributions(lack.module) or [normal_name(lack.module)]
-        return not {*stated, "setuptools"}.isdisjoint(known)
+        needed = [lack.provider] if lack.provider else known
+        return not {*stated, "setuptools", PYTHON}.isdisjoint(needed)
 
 
 class Candidate(NamedTuple):
@@ -85,7 +92,7 @@ def candidates(providers: Providers, matrix: Matrix) -> Iterator[Candidate]:
 
 def main_modules(distribution: Installed, matrix: Matrix) -> list[str]:
     """Return the top modules that people install a distribution for, without its extras."""
-    public = [m for m in distribution.modules if m[0] != "_" and m not in NO_LIBRARIES]
+    public = [m for m in distribution.modules if m[0] != "_" and m not in _NO_LIBRARIES]
     if not distribution.modules:  # An editable install lists none.
         return [distribution.name.replace("-", "_")]
     if len(public) == 1:
@@ -93,6 +100,23 @@ def main_modules(distribution: Installed, matrix: Matrix) -> list[str]:
     named = [module for module in public if normal_name(module) == distribution.name]
     known = named or [m for m in public if distribution.name in matrix.names.distributions(m)]
     return known or [module for module in public if normal_name(module) in distribution.name]
+
+
+def parts_of(start: Start, imported: Collection[str], modules: Modules) -> Iterator[Start]:
+    """Yield the modules of a package that users may import by themselves.
+
+    Those are all its public ones if few of them are `imported` with it, else those that it names.
+    """
+    top = modules.find(start.module)
+    if top is None or not top.folders:
+        return
+    is_thin = sum(each.startswith(f"{top.name}.") for each in imported) <= _MOST_FILES_OF_A_THIN_TOP
+    text = modules.text(top)
+    for part in sorted(modules.submodules(top.name)):
+        is_public = part.isidentifier() and part[0] != "_" and "test" not in part
+        is_named = part == "api" or f'"{part}"' in text or f"'{part}'" in text
+        if is_public and part not in _NO_LIBRARIES and (is_thin or is_named):
+            yield Start(f"{top.name}.{part}", needs_packages=False, is_a_guess=True)
 
 
 def _part_of_a_namespace(module: str, distribution: Installed, providers: Providers) -> str:
@@ -112,30 +136,44 @@ def _has_an_unmet_bound(package: Installed, providers: Providers) -> bool:
 
 
 def _is_of_another_age(package: Installed, bases: list[str], providers: Providers) -> bool:
-    """Whether a package was released far from the packages that it builds on.
+    """Whether a package may have been released far from the packages that it builds on.
 
-    The history of names has the dates of some. Nothing that is installed records one, so the others
-    are told by the format of their metadata.
+    The history of names has the dates of some. Nothing that is installed records one, so of the
+    others it is only known that they are no older than the tools that made their metadata.
     """
-    if package.name in providers.names.packages and bases:
-        return _days_between([package.name, *bases], providers) > _DAYS_IN_STEP
-    if not package.requires or package.name in providers.names.packages:
+    if package.name in providers.names.packages:
+        dates = _dates([package.name, *bases], providers) if bases else [providers.names.date]
+        return _days(min(dates), max(dates)) > _DAYS_IN_STEP
+    own = providers.metadata_version(package.name) if package.requires else ()
+    needed = [each.name for each in package.dependencies]
+    if () < own <= _OLD_METADATA < max(map(providers.metadata_version, needed), default=()):
+        return providers.builder_of(package.name)[0] != "meson"  # That still writes the old one.
+    if all(base == "huggingface-hub" for base in bases):
         return False
-    if not () < providers.metadata_version(package.name) <= _OLD_METADATA:
-        return False
-    return any(
-        providers.metadata_version(each.name) > _OLD_METADATA for each in package.dependencies
-    )
+    dates = _dates(bases, providers)
+    return bool(dates) and _days(_earliest_date(package, providers), max(dates)) > _DAYS_OF_A_TOOL
 
 
-def _days_between(packages: list[str], providers: Providers) -> int:
-    """Return the days from the first to the last release of those packages that are installed.
+def _earliest_date(package: Installed, providers: Providers) -> str:
+    """Return the last day of release among a package's setuptools and the versions it asks for."""
+    floors = [(name, lower_bound(specifier)) for name, specifier in package.dependencies]
+    releases = [providers.builder_of(package.name), *floors]
+    dates = (providers.names.date_of(name, version) for name, version in releases if version)
+    return max(filter(None, dates), default=_LONG_AGO)
+
+
+def _dates(packages: list[str], providers: Providers) -> list[str]:
+    """Return when the installed ones of some packages were released.
 
     A release that the history lacks counts as being as new as the history.
     """
-    from datetime import date
-
     names = providers.names
     installed = filter(None, map(providers.distributions.get, packages))
-    dates = [names.date_of(each.name, each.version) or names.date for each in installed]
-    return (date.fromisoformat(max(dates)) - date.fromisoformat(min(dates))).days
+    return [names.date_of(each.name, each.version) or names.date for each in installed]
+
+
+def _days(first: str, last: str) -> int:
+    """Return the days from one date to another."""
+    from datetime import date
+
+    return (date.fromisoformat(last) - date.fromisoformat(first)).days

@@ -36,7 +36,7 @@ _OLD_DESCRIPTORS = tuple(
 def call(
     caller: Evaluator, node: ast.Call, callee: Any, positional: Positional, named: Named
 ) -> Any:
-    """Return the result of a call. One that is unknown may also have raised, which is noted."""
+    """Return the result of a call."""
     importer = caller.importer
     if isinstance(callee, Reference) and callee.path in _OLD_DESCRIPTORS:
         lack = importer.providers.lack_for_old_generated_code()
@@ -57,8 +57,6 @@ def call(
                 importer.call(initialiser, arguments)
         importer.guesses += 1
         return Instance(callee)
-    if result is UNKNOWN:
-        importer.guesses += 1
     return result
 
 
@@ -89,8 +87,8 @@ def _of_the_library(caller: Evaluator, node: ast.Call, path: str, arguments: lis
         version = importer.version_of(name)
         if version is None:
             is_old_way = path.startswith("pkg_resources")
-            kind = "DistributionNotFound" if is_old_way else "PackageNotFoundError"
-            raise Failure(kind, None, *place)
+            error = "DistributionNotFound" if is_old_way else "PackageNotFoundError"
+            raise Failure(error, None, *place)
         return version if path in library.TELLS_A_VERSION else Instance(version=version)
     return UNKNOWN
 

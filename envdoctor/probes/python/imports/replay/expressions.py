@@ -48,7 +48,10 @@ class Evaluator:
     def evaluate(self, node: ast.AST) -> Any:
         """Return an expression's value, which may be a Reference that is yet to be looked up."""
         method = _BY_TYPE.get(type(node).__name__)
-        return method(self, node) if method else UNKNOWN
+        value = method(self, node) if method else UNKNOWN
+        if value is UNKNOWN:
+            self.importer.guesses += 1
+        return value
 
     def value(self, node: ast.AST) -> Any:
         """Return an expression's value, looked up as far as it can be."""

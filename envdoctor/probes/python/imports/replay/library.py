@@ -11,7 +11,7 @@ import os
 import platform
 import sys
 from collections import namedtuple
-from typing import Any, Callable
+from typing import Any, Callable, Sequence
 
 from packaging.version import Version
 
@@ -50,12 +50,12 @@ KNOWN = {
     *(*READS_A_VARIABLE, *KEEPS_A_FUNCTION),
 }
 
-_METHODS = {
+_METHODS: dict[type, Sequence[str]] = {
     str: "split rsplit partition startswith endswith lower upper strip lstrip rstrip replace join "
     "isdigit".split(),
     dict: ["get", "keys"],
 }
-_ATTRIBUTES = {
+_ATTRIBUTES: dict[type, Sequence[str]] = {
     Version: "major minor micro release public base_version is_prerelease is_postrelease".split(),
     VersionInfo: VersionInfo._fields,
 }
@@ -64,8 +64,9 @@ _ERRORS_OF_OTHERS = {"PackageNotFoundError": ModuleNotFoundError, "DistributionN
 
 def constants(python: str) -> dict[str, Any]:
     """Return the values that this version of Python has on this machine, by their dotted names."""
+    major, minor, micro, *_ = (*numbers(python), 0, 0)
     return {
-        "sys.version_info": VersionInfo(*(*numbers(python), 0, 0)[:3], "final", 0),
+        "sys.version_info": VersionInfo(major, minor, micro, "final", 0),
         "sys.platform": sys.platform,
         "os.name": os.name,
         "typing.TYPE_CHECKING": False,

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Collection, Iterator
+from typing import Collection
 
 from envdoctor.knowledge.matrix import Matrix
-from envdoctor.knowledge.names import PYTHON
 from envdoctor.model.distributions import Installed
 from envdoctor.model.imports import FailedImport
 from envdoctor.probes import TORCH_AND_COMPANIONS
@@ -13,9 +12,8 @@ from envdoctor.probes.python.imports.modules import Module, top_of
 from envdoctor.probes.python.imports.providers import Lack, Providers
 from envdoctor.probes.python.imports.replay.importer import Importer, OutOfFiles
 from envdoctor.probes.python.imports.replay.values import Failure
-from envdoctor.probes.python.imports.starts import NO_LIBRARIES, Budget, Start
+from envdoctor.probes.python.imports.starts import Budget, Start, parts_of
 
-_MOST_FILES_OF_A_THIN_TOP = 3
 _MOST_FAILURES_OF_A_START = 12
 
 
@@ -33,17 +31,17 @@ class Session:
         below = (needed.name for each in installed for needed in each.dependencies)
         self._trusted = {*stack, *below}.difference(suspects)
         self._importer = Importer(providers, self._enters, self._counts)
-        self._start, self._is_a_guess = Start("", needs_packages=False), False
+        self._start = Start("", needs_packages=False)
         self.failures: list[FailedImport] = []
         self.unfinished: list[str] = []
         """The starts that still had files to read when the budget was spent."""
 
-    def replay(self, start: Start, is_a_guess: bool = False) -> None:
-        """Replay one import. `is_a_guess` if it is not known that users make it."""
+    def replay(self, start: Start) -> None:
+        """Replay one import."""
         module, importer = self._providers.modules.find(start.module), self._importer
         if module is None:
             return
-        self._start, self._is_a_guess = start, is_a_guess
+        self._start = start
         importer.files_left = granted = min(self._budget.for_each, self._files_left)
         try:
             importer.import_module(start.module, module, line=0)
@@ -63,22 +61,8 @@ class Session:
         for module in listed[0] if listed else ():
             self.replay(Start(module, needs_packages=False))
         if is_chosen and not listed:
-            for module in list(self._parts_of(start.module)):
-                self.replay(Start(module, needs_packages=False), is_a_guess=True)
-
-    def _parts_of(self, name: str) -> Iterator[str]:
-        """Yield a package's public modules: all if it imports few, else those that it names."""
-        modules = self._providers.modules
-        top = modules.find(name)
-        if top is None or not top.folders:
-            return
-        entered = [each for each in self._importer.entered if each.startswith(f"{name}.")]
-        is_thin, text = len(entered) <= _MOST_FILES_OF_A_THIN_TOP, modules.text(top)
-        for part in sorted(modules.submodules(name)):
-            is_public = part.isidentifier() and part[0] != "_" and "test" not in part
-            is_named = part == "api" or f'"{part}"' in text or f"'{part}'" in text
-            if is_public and part not in NO_LIBRARIES and (is_thin or is_named):
-                yield f"{name}.{part}"
+            for part in parts_of(start, self._importer.entered, self._providers.modules):
+                self.replay(part)
 
     def _enters(self, module: str) -> bool:
         """Whether a module's imports are followed. The ML stack is trusted unless suspected."""
@@ -92,8 +76,6 @@ class Session:
         if lack is None or importer is None or importer.name == lack.provider:
             return False
         if not self._start.minds(lack, importer, providers) or self._is_made_up_for(lack, failure):
-            return False
-        if self._is_a_guess and not _is_required(lack, importer):
             return False
         file = failure.module.relative_file
         self.failures.append(lack.as_failure(importer, self._start.module, file, failure.line))
@@ -112,8 +94,3 @@ class Session:
         if any(providers.may_bundle(package, lack.module) for package in packages):
             return True
         return providers.is_patched_in(lack, packages)
-
-
-def _is_required(lack: Lack, importer: Installed) -> bool:
-    """Whether what is lacking is of a package that the importer always requires, or of Python."""
-    return lack.provider in (PYTHON, "setuptools", *(each.name for each in importer.dependencies))

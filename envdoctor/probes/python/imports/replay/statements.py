@@ -119,6 +119,9 @@ class Frame(Evaluator):
     def _assign(self, node: ast.Assign) -> None:
         """Replay an assignment."""
         value = self.evaluate(node.value)
+        if isinstance(node.value, ast.Name) and isinstance(value, (list, set, dict)):
+            self.forget_contents(node.value)  # It may now be changed under either name.
+            value = UNKNOWN
         for target in node.targets:
             self.bind(target, value)
 

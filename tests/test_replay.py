@@ -1,0 +1,201 @@
+"""The replay of imports: each prediction is held against the real import."""
+
+import random
+import shutil
+import sys
+
+import pytest
+
+import envdoctor
+from tests.support.libraries import follow, install, places, really_failing
+from tests.support.snapshots import loud
+from tests.support.standins import Environment
+
+LIB = """
+import functools, importlib.util
+__version__ = "2.5.0"
+kept = 1
+def scale(value, by=2): return value
+def wrapped(function):
+    return lambda *args, **options: None
+@wrapped
+def lenient(value):
+    return value
+class Layer:
+    def __init__(self, size):
+        self.size = size
+@functools.lru_cache()
+def is_available(name):
+    return importlib.util.find_spec(name) is not None
+"""
+GONE = "from lib import gone"
+PARSED = "import lib\nv = tuple(int(each) for each in lib.__version__.split('.')[:2])\n"
+TRIED = "try:\n    import {}\n    HAS = True\nexcept ImportError:\n    HAS = False\n"
+DATACLASS = "from dataclasses import dataclass\n@dataclass{}\nclass A:\n    a: int = 1\n"
+WITH_DEFAULT = "@dataclass\nclass B:\n    a: A = A()"
+
+# The source of a module, and whether importing it fails.
+CASES = [
+    (f"import sys\nif sys.version_info >= (3, 6):\n    {GONE}", True),
+    (f"import sys\nif sys.version_info.major < 3:\n    {GONE}", False),
+    (f"import sys\nif sys.platform == 'os2':\n    pass\nelse:\n    {GONE}", True),
+    (f"from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    {GONE}", False),
+    (f"{PARSED}if v >= (2, 0):\n    {GONE}", True),
+    (f"{PARSED}if v < (2, 0):\n    {GONE}", False),
+    (f"{PARSED}if v > (2, 4):\n    raise ImportError('It needs lib 2.4 or less.')", True),
+    (f"{PARSED}assert v < (2, 4), f'lib {{lib.__version__}} is too new'", True),
+    (f"{PARSED}assert v < (3, 0), 'lib is too new'", False),
+    (f"import lib\nif lib.is_available('lib'):\n    {GONE}", True),
+    (f"from lib import is_available\nif is_available('absent'):\n    {GONE}", False),
+    (f"{TRIED.format('lib')}if HAS:\n    {GONE}", True),
+    (f"{TRIED.format('absent')}if HAS:\n    {GONE}", False),
+    (
+        f"{TRIED.format('lib; __import__(chr(113))')}if HAS:\n    {GONE}",
+        False,
+    ),
+    (f"import os\nif os.environ.get('NOT_SET_ANYWHERE', '0') == '0':\n    {GONE}", True),
+    (f"import os\nos.environ['SET_HERE'] = '1'\nif not os.getenv('SET_HERE'):\n    {GONE}", False),
+    (
+        f"ON = True\ndef off():\n    global ON\n    ON = False\n[off][0]()\nif ON:\n    {GONE}",
+        False,
+    ),
+    (f"names = ['a']\nnames.clear()\nif names:\n    {GONE}", False),
+    (f"names = ['a']\nsame = names\nsame.clear()\nif names:\n    {GONE}", False),
+    (f"def setup():\n    {GONE}\nsetup()", True),
+    (f"def setup():\n    {GONE}", False),
+    (f"def setup():\n    if id(1):\n        return\n    {GONE}\nsetup()", False),
+    (f"def setup():\n    {GONE}\n    yield\nsetup()", False),
+    (f"class A:\n    def __init__(self):\n        {GONE}\nA()", True),
+    (f"import contextlib\nwith contextlib.suppress(ImportError):\n    {GONE}", False),
+    ("import importlib\nfor name in ('lib', 'lib.gone'):\n    importlib.import_module(name)", True),
+    ("import lib\nclass A:\n    kind = lib.gone", True),
+    ("import lib\nclass A:\n    def f(self, a=lib.gone):\n        pass", True),
+    ("import lib\nf = lambda: lib.gone", False),
+    ("import lib\nx = lib.gone if hasattr(lib, 'go' + 'ne') else 1", False),
+    ("import lib\ntry:\n    lib.gone\nexcept ImportError:\n    pass", True),
+    ("import lib\ntry:\n    lib.gone\nexcept (KeyError, AttributeError):\n    pass", False),
+    ("import lib\nlib.scale(1, factor=2)", True),
+    ("from lib import scale\n@scale()\ndef f():\n    pass", True),
+    ("from lib import Layer\nLayer(1, 2)", True),
+    ("from lib import Layer, scale\nLayer(size=1)\nscale(*[1], **{})", False),
+    ("import lib\nlib.lenient(1, factor=2)", False),
+    (DATACLASS.format("") + WITH_DEFAULT, sys.version_info >= (3, 11)),
+    (DATACLASS.format("(frozen=True)") + WITH_DEFAULT, False),
+]
+
+
+@pytest.fixture
+def bare(tmp_path):
+    env = Environment(tmp_path / "bare")
+    install(env, "lib 2.5.0", {"lib/__init__.py": LIB})
+    return env
+
+
+def install_each(env, sources):
+    apps = [f"app{number}" for number in range(len(sources))]
+    for app, source in zip(apps, sources):
+        install(env, f"{app} 1.0", {f"{app}.py": source + "\n"})
+    return dict(zip(apps, sources))
+
+
+def test_each_statement_is_judged_as_python_does(bare):
+    apps = install_each(bare, [source for source, _ in CASES])
+    expected = {source for source, fails in CASES if fails}
+    assert {apps[app] for app in really_failing(bare.python, *apps)} == expected
+    assert {apps[each.entry] for each in follow(bare, deep=True).failures} == expected
+
+
+def random_block(dice, depth):
+    simple = [
+        GONE,
+        "lib.gone",
+        "a = True",
+        "a = False",
+        "b = not a",
+        "b = id(1) < 0",
+        "a = b",
+        "pass",
+    ]
+    tests = ["a", "not b", "a and b", "a or b", "id(1) > 0", "a is False", "lib.kept == 1"]
+    lines = []
+    for _ in range(dice.randint(1, 3)):
+        heads = dice.choice(
+            [
+                [f"if {dice.choice(tests)}:", "else:"],
+                [
+                    "try:",
+                    f"except {dice.choice(['ImportError', 'Exception', 'KeyError'])}:",
+                    "else:",
+                ],
+                ["for _ in (1, 2):"],
+            ]
+        )
+        if depth == 0 or dice.random() < 0.5:
+            lines.append(dice.choice([*simple, *simple[2:], "a or {}[1]"]))
+            continue
+        for head in heads:
+            lines += [head, *(f"    {line}" for line in random_block(dice, depth - 1))]
+    return lines
+
+
+def test_no_random_module_that_imports_is_said_to_fail(bare):
+    dice = random.Random(0)
+    blocks = [["import lib", "a = b = True", *random_block(dice, 2)] for _ in range(150)]
+    apps = install_each(bare, ["\n".join(block) for block in blocks])
+    failing = really_failing(bare.python, *apps)
+    predicted = {each.entry for each in follow(bare, deep=True).failures}
+    assert [apps[app] for app in predicted - failing] == []
+    assert len(predicted) > len(failing) / 2 > 10
+
+
+def test_a_name_that_a_lazy_package_serves_is_followed_to_its_module(bare):
+    lazy = (
+        "from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    from .fit import fit\n"
+        "def __getattr__(name):\n    return __import__('lazy.fit')\n"
+    )
+    install(bare, "lazy 1.0", {"lazy/__init__.py": lazy.replace(".fit", ".a"), "lazy/a.py": GONE})
+    install(bare, "app 1.0", {"app.py": "from lazy import fit"}, "lazy")
+    assert really_failing(bare.python, "app", "lazy") == {"app"}
+    assert places(follow(bare, deep=True)) == ["lazy/a.py, line 1: lib.gone"]
+
+
+def test_transformers_trainer_is_judged_against_a_peft_that_is_too_old(bare):
+    tests = "import importlib.util\ndef is_peft_available():\n"
+    tests += "    return importlib.util.find_spec('peft') is not None\n"
+    trainer = "from .utils import is_peft_available\nif is_peft_available():\n"
+    trainer += "    from peft import PeftMixedModel\n"
+    files = {"__init__.py": "", "utils.py": tests, "trainer.py": trainer}
+    install(bare, "transformers 4.52.4", {f"transformers/{k}": v for k, v in files.items()})
+    assert follow(bare).failures == ()
+    install(bare, "peft 0.3.0", {"peft/__init__.py": ""})
+    assert really_failing(bare.python, "transformers.trainer")
+    assert places(follow(bare)) == ["transformers/trainer.py, line 3: peft.PeftMixedModel"]
+
+
+def test_a_changed_signature_is_named_and_the_caller_is_upgraded(env):
+    install(env, "lib 2.5.0", {"lib/__init__.py": LIB})
+    install(env, "app 1.0", {"app.py": "import lib\nlib.scale(1, factor=2)"}, "torch")
+    report = envdoctor.check(env.python)
+    assert loud(report) == ["error package-version-clash"]
+    assert report.findings[0].title == "app 1.0 does not work with lib 2.5.0."
+    assert "Error: scale() has no parameter factor" in report.findings[0].details
+    assert "--upgrade app" in report.plan.commands[0]
+
+
+def test_a_refused_version_makes_the_stated_conflict_an_error(env):
+    install(env, "lib 2.5.0", {"lib/__init__.py": LIB})
+    source = f"{PARSED}if v > (2, 4):\n    raise ImportError('It needs lib 2.4 or less.')"
+    install(env, "app 1.0", {"app.py": source}, "lib<2.5")
+    report = envdoctor.check(env.python)
+    assert loud(report) == ["error requirement-conflict"]
+    assert report.findings[0].details == ("Fails: import app, at app.py, line 4.",)
+    assert "lib<2.5" in report.plan.commands[0]
+
+
+@pytest.mark.parametrize(("pyarrow", "errors"), [("25.0.1", 0), ("26.0.0", 1)])
+def test_a_bound_that_only_compiled_code_states_counts(pyarrow, errors, env):
+    for record in env.site.glob("numpy-*"):
+        shutil.rmtree(record)
+    install(env, "numpy 1.26.4", {"numpy/__init__.py": ""})
+    install(env, f"pyarrow {pyarrow}", {"pyarrow/__init__.py": ""})
+    assert loud(envdoctor.check(env.python)) == ["error requirement-conflict"] * errors
