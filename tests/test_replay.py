@@ -44,6 +44,7 @@ CASES = [
     (f"{PARSED}if v < (2, 0):\n    {GONE}", False),
     (f"{PARSED}if v > (2, 4):\n    raise ImportError('It needs lib 2.4 or less.')", True),
     (f"{PARSED}assert v < (2, 4), f'lib {{lib.__version__}} is too new'", True),
+    ("import lib\nassert lib.__version__.startswith('1.')", True),
     (f"{PARSED}assert v < (3, 0), 'lib is too new'", False),
     (f"import lib\nif lib.is_available('lib'):\n    {GONE}", True),
     (f"from lib import is_available\nif is_available('absent'):\n    {GONE}", False),

@@ -91,6 +91,11 @@ def has_old_descriptors(text: str) -> bool:
     return "AddSerializedFile" not in text and any(each in text for each in _OLD_DESCRIPTORS)
 
 
+def protobuf_version(text: str) -> str:
+    """Return the version of protobuf that a `_pb2` file was generated for; empty if unknown."""
+    return text.partition("# Protobuf Python Version: ")[2].partition("\n")[0]
+
+
 def imports_its_folder(text: str) -> bool:
     """Whether an `__init__.py` imports modules whose names it computes, as a registry does."""
     if _STAR_OF_OWN_FOLDER in text:

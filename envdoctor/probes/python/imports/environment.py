@@ -78,6 +78,9 @@ def _suspects(
     chosen: list[Start] = []
     others: list[Start] = []
     for each in candidates:
+        generated = providers.generated_file(each.distribution)
+        if generated and each.starts:
+            skim.judge_generated_code(each.starts[0], generated)
         needs = None if each.is_out_of_step else _known_needs(each.distribution, providers)
         if needs is not None:
             for start in each.starts:

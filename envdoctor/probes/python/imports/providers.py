@@ -114,6 +114,16 @@ class Providers:
         tool, _, version = line.strip().partition(" ")
         return tool, version.strip("()")
 
+    def generated_file(self, package: Installed) -> str | None:
+        """Return the first `_pb2` file of a distribution that uses the installed protobuf."""
+        uses_it = any(each.name == "protobuf" for each in package.dependencies)
+        record = self._installed.find(package.name)
+        if not (uses_it and record and "protobuf" in self.distributions):
+            return None
+        before, found, _ = self._installed.file_list(record).partition(b"_pb2.py,")
+        stem = os.fsdecode(before.rpartition(b"\n")[2])
+        return os.path.join(record.site, f"{stem}_pb2.py") if found else None
+
     def is_installed(self, module: str) -> bool:
         """Whether the record of some distribution lists a module's top package."""
         return top_of(module) in self._owners

@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections import deque
 from typing import Iterable, Iterator
 
+from envdoctor.host.files import read_optional
+from envdoctor.model.versions import numbers
 from envdoctor.parse import python_imports
 from envdoctor.parse.python_imports import Import
 from envdoctor.probes.python.imports.modules import Module, top_of
@@ -56,6 +58,14 @@ class Skim:
             if lack and start.minds(lack, self._providers.owner(start.module), self._providers):
                 self.doubted[start] = None
 
+    def judge_generated_code(self, start: Start, file: str) -> None:
+        """Doubt a start if a `_pb2` file of its package is too old or too new for protobuf."""
+        text, protobuf = read_optional(file), self._providers.distributions["protobuf"]
+        is_too_new = numbers(python_imports.protobuf_version(text)) > numbers(protobuf.version)
+        is_old = python_imports.has_old_descriptors(text)
+        if is_too_new or (is_old and self._providers.lack_for_old_generated_code()):
+            self.doubted[start] = None
+
     def _read(self, module: Module, start: Start) -> list[Module]:
         """Judge what one file takes from other packages, and return the files that it runs."""
         text, own = self._modules.text(module), top_of(module.name)
@@ -72,9 +82,6 @@ class Skim:
         for module_and_name in python_imports.attributes_at_margin(text) if whole else ():
             if module_and_name[0] in whole and self._providers.lack_of_attribute(*module_and_name):
                 self.doubted[start] = None
-        is_old_code = module.name.endswith("_pb2") and python_imports.has_old_descriptors(text)
-        if is_old_code and self._providers.lack_for_old_generated_code():
-            self.doubted[start] = None
         return list(self._files_run_by(each for each in imports if top_of(each[0]) == own))
 
     def _files_run_by(self, imports: Iterable[Import]) -> Iterator[Module]:

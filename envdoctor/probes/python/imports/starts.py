@@ -10,7 +10,7 @@ from typing import Collection, Iterator
 
 from envdoctor.knowledge.matrix import Matrix
 from envdoctor.knowledge.names import PYTHON
-from envdoctor.model.distributions import Installed
+from envdoctor.model.distributions import Installed, as_dependency
 from envdoctor.model.named_tuple import NamedTuple
 from envdoctor.model.versions import lower_bound, meets, normal_name
 from envdoctor.probes import TORCH_AND_COMPANIONS
@@ -34,6 +34,7 @@ _BASES_OF_MODELS = ("torch", "torchvision", "torchaudio", "transformers", "huggi
 _OLD_METADATA = (2, 3)
 """The last version of the metadata's format that tools wrote before 2025."""
 _DAYS_IN_STEP, _DAYS_OF_A_TOOL = 120, 365
+_RECENT_RELEASES = 100
 _LONG_AGO = "2000-01-01"
 _MOST_FILES_OF_A_THIN_TOP = 3
 
@@ -50,14 +51,18 @@ class Start(NamedTuple):
     def minds(self, lack: Lack, importer: Installed | None, providers: Providers) -> bool:
         """Whether a lack is a failure, and not something that the module does without on purpose.
 
-        Few think to require setuptools, so that always counts.
+        Few think to require setuptools, or what their own requirements used to bring along.
         """
         if self.needs_packages or (lack.provider and not self.is_a_guess):
             return True
         stated = {each.name for each in importer.dependencies} if importer else set()
         known = providers.names.distributions(lack.module) or [normal_name(lack.module)]
         needed = [lack.provider] if lack.provider else known
-        return not {*stated, "setuptools", PYTHON}.isdisjoint(needed)
+        if not {*stated, "setuptools", PYTHON}.isdisjoint(needed):
+            return True
+        return (
+            self.is_a_guess and not lack.provider and known[0] in _once_brought(stated, providers)
+        )
 
 
 class Candidate(NamedTuple):
@@ -117,6 +122,18 @@ def parts_of(start: Start, imported: Collection[str], modules: Modules) -> Itera
         is_named = part == "api" or f'"{part}"' in text or f"'{part}'" in text
         if is_public and part not in _NO_LIBRARIES and (is_thin or is_named):
             yield Start(f"{top.name}.{part}", needs_packages=False, is_a_guess=True)
+
+
+def _once_brought(packages: Collection[str], providers: Providers) -> set[str]:
+    """Return what some release of these packages always required, and the newest does not."""
+    dropped: set[str] = set()
+    for package in packages:
+        required = [
+            {normal_name(as_dependency(line).name) for line in each.requires if ";" not in line}
+            for each in providers.names.releases(package)
+        ]
+        dropped.update(*(each - required[-1] for each in required[-_RECENT_RELEASES:]))
+    return dropped - set(_BASES_OF_MODELS)
 
 
 def _part_of_a_namespace(module: str, distribution: Installed, providers: Providers) -> str:

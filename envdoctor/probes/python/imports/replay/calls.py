@@ -48,6 +48,8 @@ def call(
     elif isinstance(callee, Function):
         arguments = _bound(caller, node, callee, callee.node.name, positional, named)
         result = UNKNOWN if arguments is None else importer.call(callee, arguments)
+    elif isinstance(callee, Class) and callee.name in library.VERSION_CLASSES and positional:
+        result = library.computed(Version, importer.resolve(positional[0]))
     elif isinstance(callee, Class):
         initialiser = callee.scope.names.get("__init__")
         if callee.is_plain and isinstance(initialiser, Function):

@@ -233,7 +233,7 @@ class Importer:
         owner = self.providers.owner(raised_in.name)
         if owner and owner.version in message:
             self._note_version(owner)
-        words = {normal_name(word.strip(".")) for word in re.findall(r"[\w.-]+", message)}
+        words = set(map(normal_name, re.findall(r"[\w-]+", message)))
         importing = self.providers.owner(self._under_way[-1]) if self._under_way else None
         for name, lack in reversed(list(self._asked_about.items())):
             if name in words and not (importing and lack.provider == importing.name):

@@ -31,10 +31,13 @@ READS_A_VARIABLE = ("os.getenv", "os.environ.get")
 KEEPS_A_FUNCTION = ("functools.lru_cache", "functools.cache")
 """Decorators that change neither a function's parameters nor its results."""
 
+VERSION_CLASSES = ("Version", "LooseVersion", "NumpyVersion")
+"""Many packages have a copy of their own."""
+
 _BUILT_INS = "all any bool int float len list max min set sorted str tuple".split()
 _PARSE_A_VERSION = (
     *("packaging.version.parse", "packaging.version.Version", "pkg_resources.parse_version"),
-    *("distutils.version.LooseVersion", "looseversion.LooseVersion", "numpy.lib.NumpyVersion"),
+    *("distutils.version.LooseVersion"),
 )
 PURE: dict[str, Callable[..., Any]] = {
     **{f"builtins.{name}": getattr(builtins, name) for name in _BUILT_INS},

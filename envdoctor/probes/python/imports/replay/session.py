@@ -63,6 +63,9 @@ class Session:
         if is_chosen and not listed:
             for part in parts_of(start, self._importer.entered, self._providers.modules):
                 self.replay(part)
+                if not any(each.startswith(f"{part.module}.") for each in self._importer.entered):
+                    for inner in parts_of(part, (), self._providers.modules):
+                        self.replay(inner)
 
     def _enters(self, module: str) -> bool:
         """Whether a module's imports are followed. The ML stack is trusted unless suspected."""

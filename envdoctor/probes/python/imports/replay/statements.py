@@ -307,7 +307,8 @@ class Frame(Evaluator):
 
     def _refuse(self, kind: str | None, message: ast.expr | None, node: ast.stmt) -> None:
         """Raise the Failure for an exception that the code raises on purpose."""
-        text = self.value(message) if message else ""
+        line = self.scope.source.text.split("\n")[node.lineno - 1]
+        text = self.value(message) if message else line
         if message and not isinstance(text, str):
             text = " ... ".join(filter(None, map(string_of, ast.walk(message))))
         lack = self.importer.refusal(" ".join(text.split()), self.module)
