@@ -151,6 +151,15 @@ CASES = {
         PLAIN,
         True,
     ),
+    "filled by a hook": (
+        USES,
+        {
+            "__init__.py": "from . import a",
+            "a.py": "import sys\nsys.meta_path.extend([])\n"
+            "vars(sys.modules['LIB'])['go' + 'ne'] = 1",
+        },
+        False,
+    ),
     "by exec": (USES, {"__init__.py": "exec('go' + 'ne = 1')"}, False),
     "set by another file": (
         USES,
@@ -333,7 +342,7 @@ def test_modules_that_came_along_with_a_package_are_not_its_failures(bare):
 
 
 def test_a_spent_budget_is_told_and_deep_has_a_larger_one(bare):
-    length = starts.FOR_OTHERS.for_each
+    length = starts.FOR_A_GLANCE.for_each
     install(bare, "long 1.0", chain("long", length, "import pkg_resources"))
     assert follow(bare) == Imports(gaps=("the deeper imports of long; --deep follows them",))
     assert places(follow(bare, deep=True)) == [f"long/m{length}.py, line 1: pkg_resources"]

@@ -18,7 +18,7 @@ from envdoctor.probes.python.imports import starts, tracked
 from envdoctor.probes.python.imports.modules import top_of
 from envdoctor.probes.python.imports.providers import Providers
 from envdoctor.probes.python.imports.skim import Skim
-from envdoctor.probes.python.imports.starts import Budget, Candidate, Start
+from envdoctor.probes.python.imports.starts import Budget, Candidate, Look, Start
 from envdoctor.probes.python.interpreter import Interpreter
 
 FOR_CODE = Budget(for_each=300, in_all=600)
@@ -75,37 +75,28 @@ def _suspects(
     candidates: list[Candidate], skim: Skim, providers: Providers, matrix: Matrix
 ) -> list[Candidate]:
     """Return the distributions that are out of step, and those in which a skim finds a sign."""
-    chosen: list[Start] = []
-    others: list[Start] = []
+    waiting: dict[Look, list[Start]] = {look: [] for look in Look}
+    with_parts: list[Start] = []
     for each in candidates:
         generated = providers.generated_file(each.distribution)
         if generated and each.starts:
             skim.judge_generated_code(each.starts[0], generated)
-        needs = None if each.is_out_of_step else _known_needs(each.distribution, providers)
-        if needs is not None:
-            for start in each.starts:
-                skim.judge(start, needs)
-        elif not each.is_out_of_step:
-            (chosen if each.is_chosen and each.distribution.requires else others).extend(
-                each.starts
-            )
-    skim.follow(chosen, starts.FOR_CHOSEN)
-    outside = [start for start in chosen if not _is_of_the_stack(start, providers, matrix)]
-    parts = [p for s in outside for p in starts.parts_of(s, skim.reached, providers.modules)]
+        needs = _known_needs(each.distribution, providers)
+        if needs is None:
+            waiting[each.look] += each.starts
+        elif each.starts:
+            skim.judge(each.starts[0], needs)
+        is_small = needs is None and each.distribution.name not in matrix.stack.names
+        if each.is_chosen and each.look is Look.SKIM and is_small:
+            with_parts += each.starts
+    skim.follow(waiting[Look.SKIM], starts.FOR_A_SKIM)
+    modules = providers.modules
+    parts = [part for start in with_parts for part in starts.parts_of(start, skim.reached, modules)]
     skim.follow(parts, starts.FOR_PARTS)
-    skim.follow(others, starts.FOR_OTHERS)
+    skim.follow(waiting[Look.GLANCE], starts.FOR_A_GLANCE)
     owners = [providers.owner(start.module) for start in skim.doubted]
-    doubted = [each for each in candidates if each.distribution in owners]
-    out_of_step = [each for each in candidates if each.is_out_of_step]
-    return doubted + sorted(
-        (each for each in out_of_step if each not in doubted), key=lambda each: not each.is_chosen
-    )
-
-
-def _is_of_the_stack(start: Start, providers: Providers, matrix: Matrix) -> bool:
-    """Whether a module is of the ML stack, whose many parts are too large to skim."""
-    owner = providers.owner(start.module)
-    return owner is not None and owner.name in matrix.stack.names
+    suspects = [e for e in candidates if e.look is Look.REPLAY or e.distribution in owners]
+    return sorted(suspects, key=lambda each: (each.distribution not in owners, not each.is_chosen))
 
 
 def _known_needs(package: Installed, providers: Providers) -> list[Import] | None:

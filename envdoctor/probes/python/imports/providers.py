@@ -24,6 +24,7 @@ from envdoctor.probes.python.imports.modules import Module, Modules, top_of
 
 if TYPE_CHECKING:
     from envdoctor.parse.python_exports import Exports
+    from envdoctor.parse.python_source import ModuleSource
 
 _SIGNS_OF_PATCHING = (b"sys.modules", b"setattr(", b"meta_path")
 _PUTS_FIRST = (b"sys.path.insert", b"sys.path[", b"sys.path =")
@@ -347,7 +348,7 @@ class Providers:
         exports = self._exports(nearest.name)
         if nearest.name == module and _MIGRATION in self.modules.text(nearest):
             return not (wanted in exports.names or self._may_be_migrated(module, wanted))
-        if source.open_names:
+        if source.open_names or (not source.names and self._installs_a_hook(source)):
             return False
         may_be_starred = exports.is_open or wanted in exports.uncertain
         if may_be_starred and nearest.name == module:  # A star brings names, but no submodule.
@@ -355,6 +356,11 @@ class Providers:
         if wanted in exports.names or wanted in source.uncertain or self._is_served(nearest.name):
             return False
         return not self.is_patched_in(Lack(nearest.name, wanted), [top_of(module)])
+
+    def _installs_a_hook(self, source: ModuleSource) -> bool:
+        """Whether a module imports one that adds an import hook, which may then fill it."""
+        imported = (self.modules.source(f"{need.module}.{need.name}") for need in source.needs)
+        return any(each and each.open_submodules for each in imported)
 
     def _may_be_migrated(self, module: str, name: str) -> bool:
         """Whether the tables behind pydantic 2's `getattr_migration` may still serve a name."""

@@ -6,6 +6,7 @@ what they require. The others are skimmed, and the most files go to those that s
 
 from __future__ import annotations
 
+from enum import Enum
 from typing import Collection, Iterator
 
 from envdoctor.knowledge.matrix import Matrix
@@ -25,18 +26,26 @@ class Budget(NamedTuple):
     in_all: int
 
 
-FOR_CHOSEN = Budget(for_each=150, in_all=600)
-FOR_PARTS = Budget(for_each=12, in_all=200)
-FOR_OTHERS = Budget(for_each=4, in_all=120)
+FOR_A_SKIM = Budget(for_each=150, in_all=600)
+FOR_PARTS = Budget(for_each=80, in_all=200)
+FOR_A_GLANCE = Budget(for_each=4, in_all=120)
 
 _NO_LIBRARIES = ("test", "tests", "docs", "examples", "scripts", "benchmarks", "tools", "setup")
 _BASES_OF_MODELS = ("torch", "torchvision", "torchaudio", "transformers", "huggingface-hub")
 _OLD_METADATA = (2, 3)
 """The last version of the metadata's format that tools wrote before 2025."""
-_DAYS_IN_STEP, _DAYS_OF_A_TOOL = 120, 365
+_DAYS_IN_STEP, _DAYS_OF_A_YEAR = 120, 365
 _RECENT_RELEASES = 100
 _LONG_AGO = "2000-01-01"
 _MOST_FILES_OF_A_THIN_TOP = 3
+
+
+class Look(Enum):
+    """How closely a distribution's imports are looked at."""
+
+    GLANCE = 1
+    SKIM = 2
+    REPLAY = 3
 
 
 class Start(NamedTuple):
@@ -66,13 +75,13 @@ class Start(NamedTuple):
 
 
 class Candidate(NamedTuple):
-    """A distribution, with what decides how closely its imports are looked at."""
+    """A distribution with the modules that users import from it."""
 
     distribution: Installed
     starts: tuple[Start, ...]
     is_chosen: bool
     """Whether no other requires it, or it builds on torch or Hugging Face."""
-    is_out_of_step: bool
+    look: Look
 
 
 def candidates(providers: Providers, matrix: Matrix) -> Iterator[Candidate]:
@@ -88,11 +97,16 @@ def candidates(providers: Providers, matrix: Matrix) -> Iterator[Candidate]:
             Start(_part_of_a_namespace(module, each, providers), needs_packages)
             for module in main_modules(each, matrix)
         )
-        is_out_of_step = each.name not in TORCH_AND_COMPANIONS and (
-            _has_an_unmet_bound(each, providers)
-            or _is_of_another_age(each, [*bases, *lazy.get(each.name, ())], providers)
-        )
-        yield Candidate(each, starts, is_chosen, is_out_of_step)
+        days = _DAYS_IN_STEP if each.name in lazy else _DAYS_OF_A_YEAR
+        if each.name in TORCH_AND_COMPANIONS:
+            look = Look.GLANCE
+        elif _has_an_unmet_bound(each, providers):
+            look = Look.REPLAY
+        elif _is_of_another_age(each, [*bases, *lazy.get(each.name, ())], days, providers):
+            look = Look.REPLAY if is_chosen else Look.SKIM
+        else:
+            look = Look.SKIM if is_chosen and each.requires else Look.GLANCE
+        yield Candidate(each, starts, is_chosen, look)
 
 
 def main_modules(distribution: Installed, matrix: Matrix) -> list[str]:
@@ -152,7 +166,9 @@ def _has_an_unmet_bound(package: Installed, providers: Providers) -> bool:
     return False
 
 
-def _is_of_another_age(package: Installed, bases: list[str], providers: Providers) -> bool:
+def _is_of_another_age(
+    package: Installed, bases: list[str], days: int, providers: Providers
+) -> bool:
     """Whether a package may have been released far from the packages that it builds on.
 
     The history of names has the dates of some. Nothing that is installed records one, so of the
@@ -160,7 +176,7 @@ def _is_of_another_age(package: Installed, bases: list[str], providers: Provider
     """
     if package.name in providers.names.packages:
         dates = _dates([package.name, *bases], providers) if bases else [providers.names.date]
-        return _days(min(dates), max(dates)) > _DAYS_IN_STEP
+        return _days(min(dates), max(dates)) > days
     own = providers.metadata_version(package.name) if package.requires else ()
     needed = [each.name for each in package.dependencies]
     if () < own <= _OLD_METADATA < max(map(providers.metadata_version, needed), default=()):
@@ -168,7 +184,7 @@ def _is_of_another_age(package: Installed, bases: list[str], providers: Provider
     if all(base == "huggingface-hub" for base in bases):
         return False
     dates = _dates(bases, providers)
-    return bool(dates) and _days(_earliest_date(package, providers), max(dates)) > _DAYS_OF_A_TOOL
+    return bool(dates) and _days(_earliest_date(package, providers), max(dates)) > days
 
 
 def _earliest_date(package: Installed, providers: Providers) -> str:

@@ -78,8 +78,10 @@ class Session:
         importer = providers.owner(failure.module.name)
         if lack is None or importer is None or importer.name == lack.provider:
             return False
-        if not self._start.minds(lack, importer, providers) or self._is_made_up_for(lack, failure):
+        if not self._start.minds(lack, importer, providers):
             return False
+        if self._is_made_up_for(lack, failure):
+            return lack.provider is not None
         file = failure.module.relative_file
         self.failures.append(lack.as_failure(importer, self._start.module, file, failure.line))
         own = [each for each in self.failures if each.entry == self._start.module]
