@@ -71,7 +71,8 @@ class Skim:
         text, own = self._modules.text(module), top_of(module.name)
         imports = python_imports.skim(text[:_SKIMMED_CHARACTERS], module.package)
         imports += [(module.name, name) for name in self._modules.registered(module)]
-        others = [each for each in imports if top_of(each[0]) != own]
+        foreign = {name for name in {name for name, _ in imports} if top_of(name) != own}
+        others = [each for each in imports if each[0] in foreign]
         self.judge(start, others)
         if ("numpy", None) in others:
             refused = python_imports.numpy_attributes(text) & self._providers.refused("numpy")
@@ -82,12 +83,15 @@ class Skim:
         for module_and_name in python_imports.attributes_at_margin(text) if whole else ():
             if module_and_name[0] in whole and self._providers.lack_of_attribute(*module_and_name):
                 self.doubted[start] = None
-        return list(self._files_run_by(each for each in imports if top_of(each[0]) == own))
+        return list(self._files_run_by([each for each in imports if each[0] not in foreign]))
 
-    def _files_run_by(self, imports: Iterable[Import]) -> Iterator[Module]:
+    def _files_run_by(self, imports: list[Import]) -> Iterator[Module]:
         """Yield each source file that these imports run, and that none has led to yet."""
-        for module, name in imports:
-            last = f"{module}.{name}" if name in self._modules.submodules(module) else module
+        submodules = {name: self._modules.submodules(name) for name in {m for m, _ in imports}}
+        run = [
+            f"{module}.{name}" if name in submodules[module] else module for module, name in imports
+        ]
+        for last in dict.fromkeys(run):
             parts = [] if last in self.reached else last.split(".")
             for end in range(len(parts)):
                 each = ".".join(parts[: end + 1])

@@ -28,7 +28,7 @@ class Budget(NamedTuple):
 
 FOR_A_SKIM = Budget(for_each=150, in_all=600)
 FOR_PARTS = Budget(for_each=80, in_all=200)
-FOR_A_GLANCE = Budget(for_each=4, in_all=120)
+FOR_A_GLANCE = Budget(for_each=2, in_all=80)
 
 _NO_LIBRARIES = ("test", "tests", "docs", "examples", "scripts", "benchmarks", "tools", "setup")
 _BASES_OF_MODELS = ("torch", "torchvision", "torchaudio", "transformers", "huggingface-hub")
@@ -105,7 +105,8 @@ def candidates(providers: Providers, matrix: Matrix) -> Iterator[Candidate]:
         elif _is_of_another_age(each, [*bases, *lazy.get(each.name, ())], days, providers):
             look = Look.REPLAY if is_chosen else Look.SKIM
         else:
-            look = Look.SKIM if is_chosen and each.requires else Look.GLANCE
+            is_a_tool = is_chosen and each.requires and each.name not in stack
+            look = Look.SKIM if bases or is_a_tool else Look.GLANCE
         yield Candidate(each, starts, is_chosen, look)
 
 
