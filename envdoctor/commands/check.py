@@ -12,6 +12,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Callable, Iterable, Sequence
 
 from envdoctor.commands.errors import UsageError
+from envdoctor.commands.matrix import load_matrix
 from envdoctor.commands.settings import Settings, absolute_folder, settings_for
 from envdoctor.commands.timeouts import DEFAULT_TIMEOUT, LONGEST_TIMEOUT
 from envdoctor.host.files import describe_error
@@ -78,6 +79,7 @@ def examine(
         folder = absolute_folder(script_folder)
     request = None if build is None else _build_request(os.fspath(build))
     code = None if imports is None else _code_path(os.fspath(imports))
+    load_matrix()  # The probes consult it, so a faulty one is reported first.
     with _trial_progress(deep) as progress:
         snapshot = collect(
             None if python is None else os.fspath(python),
@@ -98,7 +100,6 @@ def judge(snapshot: Snapshot, settings: Settings) -> Report:
     """Return the report on an examined environment."""
     from envdoctor.commands.diagnose import diagnose
     from envdoctor.commands.installer_settings import under_installer_settings
-    from envdoctor.commands.matrix import load_matrix
     from envdoctor.report import Report
 
     matrix = load_matrix()
@@ -115,18 +116,13 @@ def for_notebook(snapshot: Snapshot) -> Snapshot:
 
 
 def _prepare_to_judge() -> None:
-    """Import what judging and showing need, and load the matrix, which the probes consult too."""
-    from envdoctor.commands.matrix import load_matrix
-
+    """Import what judging and showing need."""
     import_module("envdoctor.commands.diagnose")
     import_module("envdoctor.report")
-    import_module("packaging.specifiers")
-    load_matrix()
 
 
 def _build_request(text: str) -> Request:
     """Return the source build that --build names, or raise UsageError."""
-    from envdoctor.commands.matrix import load_matrix
     from envdoctor.probes.python.sources import requested
 
     try:

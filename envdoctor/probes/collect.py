@@ -29,7 +29,7 @@ def collect(
 ) -> Snapshot:
     """Examine this machine and one Python on it, and return all that was found.
 
-    `meanwhile` is work of the caller's that can be done while the children run. With `deep`, torch
+    `meanwhile` is work of the caller's to do while a second core works. With `deep`, torch
     is also imported and run, and `deep` is told each step. `may_import` allows the import alone,
     where files cannot show whether it works. `survey` looks for build tools whatever is installed,
     and `hardware_only` reads no package. `folder` is where the user's script lies. `code` is the
@@ -51,7 +51,6 @@ def collect(
         from envdoctor.probes.stages import all_packages, gpu_packages, machine, the_python, trials
 
         asking_tools = toolchain.start(children)
-        meanwhile()
         examined = the_python.answer_of(asking_python, target)
         records = the_python.installed_in(examined)
         snapshot = the_python.with_python(
@@ -69,6 +68,7 @@ def collect(
                 all_packages.read, snapshot, installed, timeout, folder, code, bool(deep)
             )
             with second_core.doing(work) as of_all_packages:
+                meanwhile()
                 snapshot = gpu_packages.read(snapshot, installed, folder, of_all_packages)
                 if build or survey or machine.has_extension_to_rebuild(snapshot):
                     snapshot = machine.with_build_tools(snapshot, installed, children)

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from typing import Iterator
 
+import packaging.specifiers  # noqa: F401 (Both processes need it, so it comes before the fork.)
+
 from envdoctor.host.processes import Children
 from envdoctor.knowledge import matrix
 from envdoctor.model.fact import Fact, failed, known
