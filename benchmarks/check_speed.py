@@ -107,6 +107,16 @@ def without_network():
     return prefix
 
 
+def note_memory(process, peaks):
+    """Note the peak, in KiB, of a process and of each child. Of a fork, its own pages count."""
+    for member in (process, *process.children(recursive=True)):
+        if member is process or member.cmdline() != process.cmdline():
+            status = Path(f"/proc/{member.pid}/status").read_text()
+            peaks[member.pid] = int(status.split("VmHWM:")[1].split()[0])
+        elif os.getsid(member.pid) == os.getsid(process.pid):  # Else it is about to exec.
+            peaks[member.pid] = max(peaks.get(member.pid, 0), member.memory_full_info().uss // 1024)
+
+
 def run(command, environment, watch_memory=False):
     """Run a command on a pseudo-terminal, and return what was measured."""
     ours, theirs = pty.openpty()
@@ -118,11 +128,7 @@ def run(command, environment, watch_memory=False):
     while True:
         if watch_memory:
             with contextlib.suppress(psutil.Error, OSError, IndexError):
-                for member in (process, *process.children(recursive=True)):
-                    status = Path(f"/proc/{member.pid}/status").read_text()
-                    # The last reading counts: before its exec, a child shows its parent's.
-                    if member is process or member.cmdline() != process.cmdline():
-                        peaks[member.pid] = int(status.split("VmHWM:")[1].split()[0])
+                note_memory(process, peaks)
         try:
             output += os.read(ours, 65536)
         except BlockingIOError:
