@@ -24,7 +24,11 @@ def lenient(value):
 class Layer:
     def __init__(self, size):
         self.size = size
+def marked(function):
+    setattr(function, "is_marked", True)
+    return function
 @functools.lru_cache()
+@marked
 def is_available(name):
     return importlib.util.find_spec(name) is not None
 """
@@ -49,6 +53,10 @@ CASES = [
     (f"import lib\nif lib.is_available('lib'):\n    {GONE}", True),
     (f"from lib import is_available\nif is_available('absent'):\n    {GONE}", False),
     (f"{TRIED.format('lib')}if HAS:\n    {GONE}", True),
+    (f"import logging\nlog = logging\n{TRIED.format('lib; log.info(1)')}if HAS:\n    {GONE}", True),
+    ("import importlib.util\nimportlib.util.find_spec('yaml.loader')", True),
+    ("import sys\nsys.path.append('elsewhere')\nimport yaml", True),
+    ("import sys\nsys.modules['yaml'] = sys\nimport yaml", False),
     (f"{TRIED.format('absent')}if HAS:\n    {GONE}", False),
     (
         f"{TRIED.format('lib; __import__(chr(113))')}if HAS:\n    {GONE}",
@@ -60,6 +68,8 @@ CASES = [
         f"ON = True\ndef off():\n    global ON\n    ON = False\n[off][0]()\nif ON:\n    {GONE}",
         False,
     ),
+    (f"on = {{1}}.union({{2}})\nif id(1):\n    1 in on\nif 2 in on:\n    {GONE}", True),
+    (f"if list(dict.fromkeys([*(1, 1), *[2]])) == [1, 2]:\n    {GONE}", True),
     (f"names = ['a']\nnames.clear()\nif names:\n    {GONE}", False),
     (f"names = ['a']\nsame = names\nsame.clear()\nif names:\n    {GONE}", False),
     (f"def setup():\n    {GONE}\nsetup()", True),
@@ -95,7 +105,7 @@ def bare(tmp_path):
 def install_each(env, sources):
     apps = [f"app{number}" for number in range(len(sources))]
     for app, source in zip(apps, sources):
-        install(env, f"{app} 1.0", {f"{app}.py": source + "\n"})
+        install(env, f"{app} 1.0", {f"{app}.py": source + "\n"}, "lib")
     return dict(zip(apps, sources))
 
 
@@ -183,6 +193,14 @@ def test_a_changed_signature_is_named_and_the_caller_is_upgraded(env):
     assert "--upgrade app" in report.plan.commands[0]
 
 
+def test_a_refused_provider_is_upgraded_along_with_its_importer(env):
+    install(env, "pillow 9.5.0", {"PIL/__init__.py": "__version__ = '9.5.0'"})
+    source = "import PIL\nassert not PIL.__version__.startswith('9.'), 'pillow is too old'"
+    install(env, "app 1.0", {"app.py": source}, "pillow\nRequires-Dist: torch")
+    (command,) = envdoctor.check(env.python).plan.commands
+    assert "--upgrade app pillow" in command
+
+
 def test_a_refused_version_makes_the_stated_conflict_an_error(env):
     install(env, "lib 2.5.0", {"lib/__init__.py": LIB})
     source = f"{PARSED}if v > (2, 4):\n    raise ImportError('It needs lib 2.4 or less.')"
@@ -191,6 +209,19 @@ def test_a_refused_version_makes_the_stated_conflict_an_error(env):
     assert loud(report) == ["error requirement-conflict"]
     assert report.findings[0].details == ("Fails: import app, at app.py, line 4.",)
     assert "lib<2.5" in report.plan.commands[0]
+
+
+def test_a_package_deep_in_a_namespace_is_followed(bare):
+    install(bare, "ns_cloud_core 1.0", {"ns/cloud/core/__init__.py": ""})
+    install(bare, "ns_cloud_store 1.0", {"ns/cloud/store/__init__.py": GONE}, "lib")
+    (failure,) = follow(bare).failures
+    assert (failure.pair.importer, failure.entry) == ("ns-cloud-store", "ns.cloud.store")
+
+
+def test_the_history_judges_a_compiled_module_that_has_its_source_beside_it(bare):
+    install(bare, "pydantic 1.10.12", {"pydantic/__init__.py": "", "pydantic/__init__.so": ""})
+    install(bare, "app 1.0", {"app.py": "from pydantic import BaseModel, model_validator"})
+    assert places(follow(bare)) == ["app.py, line 1: pydantic.model_validator"]
 
 
 @pytest.mark.parametrize(("pyarrow", "errors"), [("25.0.1", 0), ("26.0.0", 1)])

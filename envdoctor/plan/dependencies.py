@@ -77,7 +77,7 @@ def repair_dependencies(
     by_other_means = _other_means(left, failures, after, matrix)
     for pair in sorted(left - newly - set(by_other_means)):
         if pair.user not in fixed and _may_be_upgraded(pair, solution.packages):
-            by_other_means[pair] = [_upgrade(pair.user, after, matrix)]
+            by_other_means[pair] = [_upgrade(_to_upgrade(pair, packages, fixed), after, matrix)]
     left -= set(by_other_means)
 
     mended_users = {pair.user for pair in wanted} - {pair.user for pair in left}
@@ -224,10 +224,27 @@ def _may_be_upgraded(pair: Pair, packages: PackageSet) -> bool:
     return not is_held_back and any(needed.provider == pair.provider for needed in imports)
 
 
-def _upgrade(name: str, snapshot: Snapshot, matrix: Matrix) -> Install:
-    """Return the last resort for a failing import: the newest release of the importer."""
-    text = f"Upgrade {name}. Its newest release is the most likely to fit, but that is not known."
-    return Install(text, (name,), held=_held(snapshot, matrix), upgrade=True)
+def _to_upgrade(pair: Pair, packages: PackageSet, fixed: set[str]) -> tuple[str, ...]:
+    """Return the importer and, where it is not known which side is too old, the provider too.
+
+    The provider's newest release has to fit all the other packages.
+    """
+    provider, imports = pair.provider, packages.members[pair.user].imports
+    is_unfit = any(needed.is_unfit and needed.provider == provider for needed in imports)
+    releases = [r for r in packages.names.releases(provider) if packages.can_install(provider, r)]
+    if provider in fixed or not (is_unfit and releases):
+        return (pair.user,)
+    newest = packages.with_member(provider, packages.member_for(releases[-1]))
+    return (pair.user,) if newest.misfits_of(provider) - {pair} else (pair.user, provider)
+
+
+def _upgrade(names: tuple[str, ...], snapshot: Snapshot, matrix: Matrix) -> Install:
+    """Return the last resort for a failing import: the newest releases."""
+    text = (
+        f"Upgrade {' and '.join(names)}. The newest release is the most likely to fit, but that is "
+        "not known."
+    )
+    return Install(text, names, held=_held(snapshot, matrix), upgrade=True)
 
 
 def _distinct(groups: Iterable[Sequence[Action]]) -> list[Action]:

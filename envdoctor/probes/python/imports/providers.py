@@ -92,6 +92,10 @@ class Providers:
         owners = self._owners.get(top_of(module), [])
         if len(owners) == 1:
             return owners[0]
+        dashed = normal_name(module) + "-"
+        named = [each for each in owners if "-" in each.name and dashed.startswith(f"{each.name}-")]
+        if named and "." in module:
+            return max(named, key=lambda each: len(each.name))
         top = self.modules.find(top_of(module))
         if top is None or top.site == self._installed.interpreter.stdlib:
             return None
@@ -99,6 +103,10 @@ class Providers:
         if tracked or top.file is None:  # In a namespace, a.b is as a rule the distribution a-b.
             return self.distributions.get(tracked or normal_name("-".join(module.split(".")[:2])))
         return owners[0] if owners else self.distributions.get(top.name.lower().replace("_", "-"))
+
+    def distributions_by_module(self) -> dict[str, list[str]]:
+        """Return the names of the distributions that list each top module."""
+        return {top: [each.name for each in owners] for top, owners in self._owners.items()}
 
     def metadata_version(self, name: str) -> tuple[int, ...]:
         """Return the version of the format of a distribution's metadata; () if it is unknown."""
@@ -149,6 +157,8 @@ class Providers:
             return True
         if name is None or (found.folders and self.modules.find(f"{module}.{name}")):
             return False
+        if found.file and not found.has_source and self.is_judged_by_history(module):
+            return os.path.exists(os.path.join(found.site, found.relative_file))  # Its source.
         return name in self.refused(module) or not self._is_mentioned(name, found)
 
     def refused(self, module: str) -> set[str]:

@@ -152,10 +152,15 @@ def _once_brought(packages: Collection[str], providers: Providers) -> set[str]:
 
 
 def _part_of_a_namespace(module: str, distribution: Installed, providers: Providers) -> str:
-    """Return a.b for the distribution a-b in a shared folder a, and otherwise the module itself."""
-    part = distribution.name.replace("-", ".", 1).replace("-", "_")
-    top = providers.modules.find(module) if top_of(part) == module != part else None
-    return part if top and top.file is None and providers.modules.find(part) else module
+    """Return a.b.c for the distribution a-b-c in shared folders, else the module itself."""
+    first, *rest = distribution.name.split("-")
+    while rest and first == top_of(module):
+        folder = providers.modules.find(module)
+        whole, part = f"{module}.{'_'.join(rest)}", f"{module}.{rest.pop(0)}"
+        if folder is None or folder.file:
+            break
+        module = next(filter(providers.modules.find, (whole, part)), module)
+    return module
 
 
 def _has_an_unmet_bound(package: Installed, providers: Providers) -> bool:

@@ -75,12 +75,17 @@ def _of_the_library(caller: Evaluator, node: ast.Call, path: str, arguments: lis
         value = importer.resolve(arguments[0])
         is_judged = isinstance(kind, type) and isinstance(value, (str, Version))
         return type(value) is kind if is_judged else UNKNOWN
+    if path == library.MAPS_THE_MODULES:
+        return importer.providers.distributions_by_module()
     if not (arguments and isinstance(arguments[0], str)):
         return UNKNOWN
     name, *rest = arguments
     if path in library.READS_A_VARIABLE and not (name in os.environ or importer.may_set(name)):
         return rest[0] if rest else None
     if path in library.FINDS_A_MODULE:
+        package = name.rpartition(".")[0]
+        if package and not name.startswith("."):
+            importer.import_module(package, *place)
         return importer.find(name)
     if path in library.IMPORTS_A_MODULE and not name.startswith("."):
         importer.import_module(name, *place)

@@ -122,9 +122,18 @@ class Evaluator:
         return library.attribute_of(owner, node.attr)
 
     def _items(self, nodes: Sequence[ast.AST]) -> list[Any] | None:
-        """Return the values of a display or of a call's arguments; None if one is starred."""
-        values = [self.evaluate(node) for node in nodes]
-        return None if any(isinstance(node, ast.Starred) for node in nodes) else values
+        """Return the values of a display or of a call's arguments; None if their count is open."""
+        values, is_counted = [], True
+        for node in nodes:
+            if not isinstance(node, ast.Starred):
+                values.append(self.evaluate(node))
+                continue
+            unpacked = self.evaluate(node.value)
+            if isinstance(unpacked, (tuple, list)) and len(unpacked) <= MOST_ROUNDS:
+                values += unpacked
+            else:
+                is_counted = False
+        return values if is_counted else None
 
     def _sequence(self, node: ast.Tuple | ast.List | ast.Set) -> Any:
         """Evaluate the display of a tuple, a list or a set."""

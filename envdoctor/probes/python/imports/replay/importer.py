@@ -12,7 +12,6 @@ import re
 from typing import Any, Callable, Iterator
 
 from envdoctor.model.versions import normal_name, numbers
-from envdoctor.parse import python_outline
 from envdoctor.parse.python_source import names_made_global
 from envdoctor.probes.python.imports.modules import Module, top_of
 from envdoctor.probes.python.imports.providers import Lack, Providers
@@ -180,8 +179,6 @@ class Importer:
 
     def call(self, function: Function, arguments: dict[str, Any]) -> Any:
         """Replay the body of a function, and return its result."""
-        if function.body is None:
-            function.body = python_outline.body_of(function.node, function.scope.source.text)
         if self._calls >= _DEEPEST_CALL or not function.body:
             return UNKNOWN
         if not self._calls:

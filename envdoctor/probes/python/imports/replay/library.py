@@ -27,6 +27,7 @@ FINDS_A_DISTRIBUTION = (
     *("importlib.metadata.distribution", "importlib_metadata.distribution"),
     "pkg_resources.get_distribution",
 )
+MAPS_THE_MODULES = "importlib.metadata.packages_distributions"
 READS_A_VARIABLE = ("os.getenv", "os.environ.get")
 KEEPS_A_FUNCTION = ("functools.lru_cache", "functools.cache")
 """Decorators that change neither a function's parameters nor its results."""
@@ -43,6 +44,7 @@ PURE: dict[str, Callable[..., Any]] = {
     **{f"builtins.{name}": getattr(builtins, name) for name in _BUILT_INS},
     **{f"operator.{name}": getattr(operator, name) for name in "lt le eq ne ge gt".split()},
     **dict.fromkeys(_PARSE_A_VERSION, Version),
+    "builtins.dict.fromkeys": dict.fromkeys,
     "platform.system": platform.system,
 }
 """What Python itself may compute, given plain values."""
@@ -57,6 +59,7 @@ _METHODS: dict[type, Sequence[str]] = {
     str: "split rsplit partition startswith endswith lower upper strip lstrip rstrip replace join "
     "isdigit".split(),
     dict: ["get", "keys"],
+    set: ["union"],
 }
 _ATTRIBUTES: dict[type, Sequence[str]] = {
     Version: "major minor micro release public base_version is_prerelease is_postrelease".split(),
@@ -94,6 +97,8 @@ def method_result(value: Any, name: str, arguments: list[Any]) -> Any:
         return UNKNOWN
     if name == "keys":
         return tuple(value)
+    if name == "get" and arguments and isinstance(arguments[0], str):
+        return value.get(*arguments[:2])
     return computed(getattr(type(value), name), value, *arguments)
 
 

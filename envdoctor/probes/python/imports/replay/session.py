@@ -9,7 +9,7 @@ from envdoctor.model.distributions import Installed
 from envdoctor.model.imports import FailedImport
 from envdoctor.probes import TORCH_AND_COMPANIONS
 from envdoctor.probes.python.imports.modules import Module, top_of
-from envdoctor.probes.python.imports.providers import Lack, Providers
+from envdoctor.probes.python.imports.providers import Lack, Providers, may_patch_in
 from envdoctor.probes.python.imports.replay.importer import Importer, OutOfFiles
 from envdoctor.probes.python.imports.replay.values import Failure
 from envdoctor.probes.python.imports.starts import Budget, Start, parts_of
@@ -87,11 +87,24 @@ class Session:
         own = [each for each in self.failures if each.entry == self._start.module]
         return len(own) < _MOST_FAILURES_OF_A_START
 
+    def _is_supplied(self, lack: Lack) -> bool:
+        """Whether the code so far may supply a well-known package, by a stand-in or by a copy."""
+        modules = self._providers.modules
+        for module in filter(None, map(modules.find, self._importer.entered)):
+            text = modules.text(module)
+            if "sys.modules" in text and may_patch_in(lack, text.encode("latin-1")):
+                return True
+            if "sys.path" in text and self._providers.may_bundle(top_of(module.name), lack.module):
+                return True
+        return False
+
     def _is_made_up_for(self, lack: Lack, failure: Failure) -> bool:
         """Whether the packages on the way may supply what is lacking, by a patch or by sys.path."""
         providers = self._providers
         if lack.error:
             return False
+        if lack.provider is None and providers.names.distributions(lack.module):
+            return self._is_supplied(lack)
         way: list[Module] = list(filter(None, map(providers.modules.find, failure.way)))
         if lack.provider is None and any("sys.path" in providers.modules.text(m) for m in way):
             return True

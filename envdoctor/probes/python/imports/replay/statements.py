@@ -22,6 +22,7 @@ from envdoctor.probes.python.imports.replay.values import (
 )
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_ONLY_REPORT = ("logger.", "log.", "logging.info", "logging.debug", "warnings.warn")
 _DEFERS_ANNOTATIONS, _WANTS_HASHABLE_DEFAULTS = (3, 14), (3, 11)
 
 
@@ -57,7 +58,9 @@ class Frame(Evaluator):
             node = waiting.pop()
             may_leave |= isinstance(node, leaving)
             self._forget_what_is_set_by(node)
-            if not isinstance(node, _DEFINITIONS):
+            if isinstance(node, ast.Compare):  # A name that is only compared stays as it is.
+                waiting += (n for n in ast.iter_child_nodes(node) if not isinstance(n, ast.Name))
+            elif not isinstance(node, _DEFINITIONS):
                 waiting += ast.iter_child_nodes(node)
         if may_leave:
             raise LostTrack
@@ -140,7 +143,10 @@ class Frame(Evaluator):
                 self.evaluate(annotation)
 
     def _expression(self, node: ast.Expr) -> None:
-        """Replay an expression that stands alone."""
+        """Replay an expression that stands alone. One that only reports is taken to succeed."""
+        function = dotted_name(getattr(node.value, "func", node))
+        if function.lstrip("_").lower().startswith(_ONLY_REPORT):
+            return
         if not self.importer.is_only_looking or self.is_a_call or self.importer.attempts:
             self.evaluate(node.value)
         elif isinstance(node.value, ast.Call):
@@ -159,13 +165,14 @@ class Frame(Evaluator):
         self.scope.names[node.name] = Function(node, self.scope, defaults) if is_kept else UNKNOWN
 
     def _decorators(self, node: ast.FunctionDef | ast.ClassDef) -> list[str]:
-        """Evaluate a definition's decorators, and return the dotted name of each that has one."""
+        """Evaluate a definition's decorators, and return the dotted names of those that count."""
         paths = []
         for each in node.decorator_list:
             if isinstance(each, ast.Call) and not self.importer.is_only_looking:
                 self.evaluate(each)
             function = self.evaluate(each.func if isinstance(each, ast.Call) else each)
-            paths.append(function.path if isinstance(function, Reference) else "")
+            if isinstance(each, ast.Call) or not _returns_its_argument(function):
+                paths.append(function.path if isinstance(function, Reference) else "")
         return paths
 
     def _class(self, node: ast.ClassDef) -> None:
@@ -174,7 +181,7 @@ class Frame(Evaluator):
         bases = [self.evaluate(base) for base in node.bases]
         body = Frame(self.importer, Scope(self.scope.source, self.scope))
         body.run(node.body)
-        is_plain = not (decorators or node.keywords or "__new__" in body.scope.names)
+        is_plain = not (node.decorator_list or node.keywords or "__new__" in body.scope.names)
         made = self.scope.names[node.name] = Class(node.name, body.scope, bases, is_plain)
         if decorators == ["dataclasses.dataclass"]:
             has_options = bool(getattr(node.decorator_list[0], "keywords", None))
@@ -321,6 +328,18 @@ class Frame(Evaluator):
 
     def _nothing(self, node: ast.stmt) -> None:
         """Replay a statement that changes no value."""
+
+
+def _returns_its_argument(decorator: Any) -> bool:
+    """Whether a decorator only marks or registers what it is given."""
+    if not isinstance(decorator, Function) or len(decorator.node.args.args) != 1:
+        return False
+    *before, last = decorator.body or [ast.Pass()]
+    is_returned = (
+        dotted_name(getattr(last, "value", None) or last) == decorator.node.args.args[0].arg
+    )
+    only_calls = all(isinstance(each, ast.Expr) for each in before)
+    return isinstance(last, ast.Return) and is_returned and only_calls
 
 
 _BY_TYPE: dict[type, Callable[[Frame, Any], None]] = {

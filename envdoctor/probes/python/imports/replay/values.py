@@ -7,6 +7,7 @@ from typing import Any
 
 from packaging.version import Version
 
+from envdoctor.parse.python_outline import body_of
 from envdoctor.probes.python.imports.modules import Module
 from envdoctor.probes.python.imports.providers import Lack
 
@@ -62,8 +63,14 @@ class Function:
 
     def __init__(self, node: ast.FunctionDef, scope: Scope, defaults: dict[str, Any]) -> None:
         self.node, self.scope, self.defaults = node, scope, defaults
-        self.body: list[ast.stmt] | None = None
-        """It is parsed at the first call."""
+        self._body: list[ast.stmt] | None = None
+
+    @property
+    def body(self) -> list[ast.stmt]:
+        """Its statements, parsed on first use; none if they cannot be replayed."""
+        if self._body is None:
+            self._body = body_of(self.node, self.scope.source.text)
+        return self._body
 
 
 class Class:
