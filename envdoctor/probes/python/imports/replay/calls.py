@@ -87,7 +87,7 @@ def _of_the_library(caller: Evaluator, node: ast.Call, path: str, arguments: lis
         if package and not name.startswith("."):
             importer.import_module(package, *place)
         return importer.find(name)
-    if path in library.IMPORTS_A_MODULE and not name.startswith("."):
+    if path in library.IMPORTS_A_MODULE and name[:1].isidentifier():
         importer.import_module(name, *place)
         return Reference(name)
     if path in library.TELLS_A_VERSION or path in library.FINDS_A_DISTRIBUTION:

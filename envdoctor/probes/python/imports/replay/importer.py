@@ -29,12 +29,13 @@ from envdoctor.probes.python.imports.replay.values import (
 )
 
 _DEEPEST_CALL, _LONGEST_CHAIN, _STEPS_IN_A_CALL = 6, 12, 400
+_MOST_STEPS = 3_000_000
 _LONGEST_MESSAGE = 200
 _SIGNS_OF_LAZINESS = ("\ndef __getattr__(", "LazyModule(")
 
 
-class OutOfFiles(Exception):
-    """The replay has read as many files as it may."""
+class OutOfBudget(Exception):
+    """The replay has done as much as it may."""
 
 
 class Importer:
@@ -57,7 +58,7 @@ class Importer:
         self._under_way: list[str] = []
         self._asked_about: dict[str, Lack] = {}
         """What the code has tested for, by its name, each as the cause that it would be."""
-        self._calls = self._steps_left = 0
+        self._calls = self._steps = self._steps_left = 0
         self.files_left = 0
         self.patched: set[str] = set()
         """The dotted names that the code has assigned to."""
@@ -82,7 +83,10 @@ class Importer:
             self.attempts -= 1
 
     def count_a_step(self) -> None:
-        """Count a statement, and raise LostTrack if a call has taken too many."""
+        """Count a statement. Raises LostTrack for a long call, and OutOfBudget for endless work."""
+        self._steps += 1
+        if self._steps > _MOST_STEPS:
+            raise OutOfBudget
         self._steps_left -= 1
         if self._calls and self._steps_left < 0:
             raise LostTrack
@@ -339,9 +343,9 @@ class Importer:
             self._enter(f"{module.name}.{name}")
 
     def _open(self, module: Module) -> tuple[Scope, list[ast.stmt]]:
-        """Return a fresh scope for a module, and its statements. Raises OutOfFiles."""
+        """Return a fresh scope for a module, and its statements. Raises OutOfBudget."""
         if self.files_left <= 0:
-            raise OutOfFiles
+            raise OutOfBudget
         self.files_left -= 1
         text, body = self._modules.statements(module)
         scope = Scope(Source(module, text, names_made_global(text)))

@@ -86,7 +86,7 @@ def computed(function: Callable[..., Any], *arguments: Any) -> Any:
         return UNKNOWN
     try:
         result = function(*arguments)
-    except (TypeError, ValueError, LookupError, ArithmeticError):
+    except (TypeError, AttributeError, ValueError, LookupError, ArithmeticError):
         return UNKNOWN
     return result if is_plain(result) else UNKNOWN
 

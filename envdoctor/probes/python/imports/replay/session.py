@@ -10,7 +10,7 @@ from envdoctor.model.imports import FailedImport
 from envdoctor.probes import TORCH_AND_COMPANIONS
 from envdoctor.probes.python.imports.modules import Module, top_of
 from envdoctor.probes.python.imports.providers import Lack, Providers, may_patch_in
-from envdoctor.probes.python.imports.replay.importer import Importer, OutOfFiles
+from envdoctor.probes.python.imports.replay.importer import Importer, OutOfBudget
 from envdoctor.probes.python.imports.replay.values import Failure
 from envdoctor.probes.python.imports.starts import Budget, Start, parts_of
 
@@ -47,7 +47,7 @@ class Session:
             importer.import_module(start.module, module, line=0)
         except Failure:
             pass  # It has been counted, or does not count.
-        except (OutOfFiles, RecursionError):
+        except (OutOfBudget, RecursionError):
             self.unfinished.append(start.module)
         self._files_left -= granted - importer.files_left
 
