@@ -211,6 +211,12 @@ def test_a_refused_version_makes_the_stated_conflict_an_error(env):
     assert "lib<2.5" in report.plan.commands[0]
 
 
+def test_a_plugin_may_import_its_host_without_requiring_it(bare):
+    for name in ("yaml_plugin", "tool"):
+        install(bare, f"{name} 1.0", {f"{name}.py": "import yaml"}, "lib")
+    assert [each.entry for each in follow(bare).failures] == ["tool"]
+
+
 def test_a_package_deep_in_a_namespace_is_followed(bare):
     install(bare, "ns_cloud_core 1.0", {"ns/cloud/core/__init__.py": ""})
     install(bare, "ns_cloud_store 1.0", {"ns/cloud/store/__init__.py": GONE}, "lib")

@@ -56,6 +56,8 @@ class Start(NamedTuple):
     """Whether it counts as a failure if it imports a missing package that nothing requires."""
     is_a_guess: bool = False
     """Whether it is only one of a package's modules, which may well serve an optional feature."""
+    is_a_tool: bool = False
+    """Whether its package has requirements and none requires it, so that somebody imports it."""
 
     def minds(self, lack: Lack, importer: Installed | None, providers: Providers) -> bool:
         """Whether a lack is a failure, and not something that the module does without on purpose.
@@ -65,13 +67,16 @@ class Start(NamedTuple):
         if self.needs_packages or (lack.provider and not self.is_a_guess):
             return True
         stated = {each.name for each in importer.dependencies} if importer else set()
-        known = providers.names.distributions(lack.module) or [normal_name(lack.module)]
-        needed = [lack.provider] if lack.provider else known
+        known = providers.names.distributions(lack.module)
+        needed = [lack.provider] if lack.provider else known or [normal_name(lack.module)]
         if not {*stated, "setuptools", PYTHON}.isdisjoint(needed):
             return True
-        return (
-            self.is_a_guess and not lack.provider and known[0] in _once_brought(stated, providers)
-        )
+        if lack.provider or not known or importer is None:
+            return False
+        if self.is_a_guess:
+            return known[0] in _once_brought(stated, providers)
+        is_its_host = normal_name(lack.module) in importer.name  # As in matplotlib-inline.
+        return self.is_a_tool and not is_its_host
 
 
 class Candidate(NamedTuple):
@@ -92,9 +97,12 @@ def candidates(providers: Providers, matrix: Matrix) -> Iterator[Candidate]:
     for each in sorted(distributions, key=lambda d: (d.name not in stack, not d.requires)):
         bases = [needed.name for needed in each.dependencies if needed.name in _BASES_OF_MODELS]
         is_chosen = bool(bases) or each.name not in required
-        needs_packages = each.name in stack or (is_chosen and bool(each.requires))
+        needs_packages = each.name in stack or bool(bases)
+        is_a_tool = is_chosen and bool(each.requires) and each.name not in stack
         starts = tuple(
-            Start(_part_of_a_namespace(module, each, providers), needs_packages)
+            Start(
+                _part_of_a_namespace(module, each, providers), needs_packages, is_a_tool=is_a_tool
+            )
             for module in main_modules(each, matrix)
         )
         days = _DAYS_IN_STEP if each.name in lazy else _DAYS_OF_A_YEAR
@@ -105,7 +113,6 @@ def candidates(providers: Providers, matrix: Matrix) -> Iterator[Candidate]:
         elif _is_of_another_age(each, [*bases, *lazy.get(each.name, ())], days, providers):
             look = Look.REPLAY if is_chosen else Look.SKIM
         else:
-            is_a_tool = is_chosen and each.requires and each.name not in stack
             look = Look.SKIM if bases or is_a_tool else Look.GLANCE
         yield Candidate(each, starts, is_chosen, look)
 
