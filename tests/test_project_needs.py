@@ -278,3 +278,8 @@ def test_a_demos_file_is_not_the_projects_main_one(project):
         "main.py": "import tqdm",
     }
     assert wants(project(files)) == ["tqdm"]
+
+
+def test_a_packages_torch_is_read_from_a_requirement_of_the_old_form(project):
+    folder = project({"requirements.txt": "pytorch-lightning==1.6.0\n"})
+    assert wants(folder) == ["pytorch-lightning==1.6.0", "torch>=1.8"]

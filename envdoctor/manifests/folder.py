@@ -20,6 +20,10 @@ from envdoctor.model.wants import Want
 
 _OF_CONDA_ITSELF = ("python", "pip", "cudatoolkit", "pytorch-cuda", "cuda-version", "cpuonly")
 _ANOTHER_DEVICE = Pattern(r"cpu|rocm|xpu", matches=["nightly/cpu", "rocm6.1"], misses=["cu118"])
+_STAR_IN_A_BOUND = Pattern(
+    r"([<>]=? *[\d.]*\d)\.\*", matches={"torch (>=1.8.*)": ">=1.8"}, misses=["torch==1.8.*"]
+)
+"""Old wheels have it, and packaging now refuses it."""
 _PYTHON_VERSION = Pattern(r"^\s*(3\.\d+)", matches={"3.10.12\n": "3.10"}, misses=["pypy3.9"])
 
 
@@ -224,7 +228,8 @@ def _torch_required_by(want: Want, matrix: Matrix) -> str | None:
         return ""
     releases = [r for r in matrix.names.releases(want.name) if satisfies(r.version, want.specifier)]
     lines = releases[-1].requires if releases else ()
-    for requirement in (Requirement(line) for line in lines if line.startswith("torch")):
+    for line in (line for line in lines if line.startswith("torch")):
+        requirement = Requirement(_STAR_IN_A_BOUND.sub(r"\1", line))
         marker = requirement.marker
         applies = not marker or any(marker.evaluate({"extra": e}) for e in ("", *want.extras))
         if requirement.name == "torch" and applies:
