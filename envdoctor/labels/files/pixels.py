@@ -48,7 +48,7 @@ class Decoder:
                 # Pillow asks a file for its position again and again, each time a system call.
                 image = self._pillow.open(io.BytesIO(start) if len(start) < _SMALL_FILE else file)
                 count = getattr(image, "n_frames", 1)
-                if image.format == "PNG" and count == 1 and image.mode in _LAYOUTS:
+                if image.format == "PNG" and count == 1 and image.mode in _LAYOUTS and image.tile:
                     yield self._decode_in_place(image)
                     return
                 for number in range(count):

@@ -87,6 +87,10 @@ def masks():
     with open("photo.png", "rb") as whole, open("cut.png", "wb") as cut:
         cut.write(whole.read(500))
     refused("cut.png", "cut.png cannot be decoded")
+    with open("photo.png", "rb") as whole, open("hollow.png", "wb") as hollow:
+        content = whole.read()
+        hollow.write(content[:33] + content[-12:])  # The header and the end, without any pixels.
+    refused("hollow.png", "hollow.png cannot be decoded")
 
 
 def random_masks():
