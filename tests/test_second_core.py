@@ -107,6 +107,22 @@ with inputs.recording(()), second_core.doing(work) as results:
     assert shown(CLAIM + code) == ["fork", True]
 
 
+def test_the_fork_ends_when_its_parent_is_killed():
+    code = """
+def work():
+    yield os.getpid()
+    time.sleep(50)
+with second_core.doing(work) as results:
+    print(next(results), flush=True)
+    os.kill(parent, signal.SIGKILL)
+"""
+    fork = int(run(CLAIM + code).stdout)
+    deadline = time.monotonic() + 30
+    while is_running(fork) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not is_running(fork)
+
+
 def test_the_fork_and_its_children_end_with_the_block():
     code = """
 def work():

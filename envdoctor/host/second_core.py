@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import os
 import pickle
+import select
 import signal
 import sys
 import threading
@@ -85,13 +86,22 @@ def _answer(work: Callable[[], Iterator[T]], to_parent: BinaryIO) -> None:
     nowhere = os.open(os.devnull, os.O_RDWR)
     for standard_stream in (0, 1, 2):
         os.dup2(nowhere, standard_stream)
+    threading.Thread(target=_end_with_the_reader, args=[to_parent.fileno()], daemon=True).start()
     with inputs.recording(()) as files_read:
         for result in work():
             pickle.dump((result, files_read), to_parent)
             to_parent.flush()
             files_read.clear()
-    with to_parent:
-        pickle.dump(None, to_parent)
+    pickle.dump(None, to_parent)
+    to_parent.flush()
+
+
+def _end_with_the_reader(pipe: int) -> None:
+    """End the fork as soon as nobody reads its pipe, as after a SIGKILL of the parent."""
+    errors = select.poll()
+    errors.register(pipe, 0)
+    errors.poll()
+    os._exit(0)
 
 
 def _results(work: Callable[[], Iterator[T]], answers: BinaryIO) -> Iterator[T]:
