@@ -105,6 +105,15 @@ def test_a_write_that_fails_leaves_the_old_file(env, doctor, tmp_path):
     assert {path.name: path.read_text() for path in folder.iterdir()} == {"report.json": "old"}
 
 
+def test_a_report_never_replaces_a_file_whose_imports_were_followed(env, doctor, tmp_path):
+    (tmp_path / "train.py").write_text("import helper\n")
+    helper = tmp_path / "helper.py"
+    helper.write_text("import os\n")
+    result = doctor("--python", env.python, "--imports", tmp_path / "train.py", "-o", helper)
+    assert "was not overwritten" in result.err
+    assert helper.read_text() == "import os\n"
+
+
 def test_output_through_a_link_and_to_a_device(env, doctor, tmp_path):
     (tmp_path / "link").symlink_to(tmp_path / "real")
     doctor("--python", env.python, "--json", "-o", tmp_path / "link")

@@ -6,6 +6,7 @@ import os
 from itertools import chain
 from typing import TYPE_CHECKING, Iterable, Iterator, Mapping, Optional, Sequence
 
+from envdoctor.host import inputs
 from envdoctor.host.files import describe_error, list_folder, raise_if_obstacle
 from envdoctor.model.named_tuple import NamedTuple
 from envdoctor.parse import python_imports
@@ -204,6 +205,7 @@ def read_source_file(path: str) -> bytes:
     """Return the bytes of a regular file that is not too long to be source. Raises OSError."""
     if not os.path.isfile(path):
         raise OSError("it is not a regular file")
+    inputs.note(path)
     with open(path, "rb", buffering=0) as file:
         if os.fstat(file.fileno()).st_size > _LONGEST_FILE:
             raise OSError(f"it is longer than {_LONGEST_FILE >> 20} MiB")
