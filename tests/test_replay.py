@@ -90,6 +90,22 @@ CASES = [
     ("from lib import Layer\nLayer(1, 2)", True),
     ("from lib import Layer, scale\nLayer(size=1)\nscale(*[1], **{})", False),
     ("import lib\nlib.lenient(1, factor=2)", False),
+    (f"try:\n    __IPYTHON__\nexcept NameError:\n    pass\nelse:\n    {GONE}", False),
+    (f"import sys\ntry:\n    sys.maxint\nexcept Exception:\n    pass\nelse:\n    {GONE}", False),
+    (f"def f():\n    try:\n        {GONE}\n    finally:\n        return\nf()", False),
+    (f"try:\n    {GONE}\nfinally:\n    pass", True),
+    (f"ON = True\nglobals().update(ON=False)\nif ON:\n    {GONE}", False),
+    (f"ON = True\nfor n in iter(['ON']):\n    globals()[n] = 0\nif ON:\n    {GONE}", False),
+    (f"ON = True\nexec('ON = False')\nif ON:\n    {GONE}", False),
+    (f"d = {{'k': {{'on': 1}}}}\nd['k']['on'] = 0\nif d['k']['on']:\n    {GONE}", False),
+    (f"a = [1]\ndef f():\n    a.clear()\nif id(1):\n    f()\nif a:\n    {GONE}", False),
+    (f"a = [1]\ndef f(x):\n    x.clear()\nf(x=a)\nif a:\n    {GONE}", False),
+    (f"a = b = [1]\na.clear()\nif b:\n    {GONE}", False),
+    (f"ON = 0\nclass A:\n    ON = 1\n    class B:\n        if ON:\n            {GONE}", False),
+    (f"for n in [1]:\n    while 0:\n        0\n    else:\n        break\nelse:\n    {GONE}", False),
+    (f"import os\nos.environ.update(BY_NAME='1')\nif not os.getenv('BY_NAME'):\n    {GONE}", False),
+    (f"import os\nK = 'BY_KEY'\nos.environ[K] = '1'\nif not os.getenv(K):\n    {GONE}", False),
+    ("class open(OSError):\n    pass\ntry:\n    raise open()\nexcept OSError:\n    pass", False),
     (DATACLASS.format("") + WITH_DEFAULT, sys.version_info >= (3, 11)),
     (DATACLASS.format("(frozen=True)") + WITH_DEFAULT, False),
 ]
@@ -157,6 +173,46 @@ def test_no_random_module_that_imports_is_said_to_fail(bare):
     predicted = {each.entry for each in follow(bare, deep=True).failures}
     assert [apps[app] for app in predicted - failing] == []
     assert len(predicted) > len(failing) / 2 > 10
+
+
+def test_a_version_is_the_one_that_the_package_states(bare):
+    files = {"gpu/__init__.py": "from .version import __version__\n"}
+    install(bare, "gpu 2.6.0", {**files, "gpu/version.py": "__version__ = '2.6.0+cu124'\n"})
+    apps = install_each(
+        bare, [f"import gpu\nassert '+{b}' in gpu.__version__" for b in ("cu", "cpu")]
+    )
+    assert really_failing(bare.python, *apps) == {"app1"}
+    assert [each.entry for each in follow(bare, deep=True).failures] == ["app1"]
+
+
+def test_a_class_whose_call_is_changed_from_outside_takes_any_arguments(bare):
+    base = "class Meta(type):\n    __call__ = print\nclass Base(metaclass=Meta):\n    pass\n"
+    model = "class Model(Base):\n    def __init__(self):\n        pass\n"
+    install(bare, "models 1.0", {"models.py": base + model})
+    patch = "import lib\nlib.Layer.__init__ = lambda *any: None\nlib.Layer(1, 2)"
+    apps = install_each(bare, ["import models\nmodels.Model(1)", patch])
+    assert not really_failing(bare.python, *apps)
+    assert follow(bare, deep=True).failures == ()
+
+
+def test_nested_comprehensions_count_against_the_budget(bare, monkeypatch):
+    monkeypatch.setattr("envdoctor.probes.python.imports.replay.importer._MOST_STEPS", 1000)
+    install_each(bare, [f"L = {tuple(range(60))}\nlazy = ([0 for a in L] for b in L)"])
+    assert "the deeper imports of app0" in follow(bare, deep=True).gaps[0]
+
+
+def test_a_tried_module_that_is_not_valid_python_may_fail(bare):
+    install(bare, "old 1.0", {"old.py": "print 'a'\n"})
+    install_each(bare, [f"try:\n    import old\nexcept Exception:\n    pass\nelse:\n    {GONE}"])
+    assert not really_failing(bare.python, "app0")
+    assert follow(bare, deep=True).failures == ()
+
+
+def test_a_name_is_not_said_to_end_where_only_the_history_cannot_tell(env):
+    install(env, "pydantic 1.10.2", {"pydantic/__init__.py": ""})
+    install(env, "app 1.0", {"app.py": "from pydantic import TypeAdapter"}, "pydantic")
+    details = " ".join(envdoctor.check(env.python).findings[0].details)
+    assert "is in pydantic 2.0 to 2.4.2, and perhaps in later releases." in details
 
 
 def test_a_name_that_a_lazy_package_serves_is_followed_to_its_module(bare):

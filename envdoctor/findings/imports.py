@@ -162,6 +162,8 @@ def _where_it_is(failure: FailedImport, matrix: Matrix) -> str | None:
             ranges.append(span.first if span.first == span.last else f"{span.first} to {span.last}")
     provider = names.provider(failure.module)
     if ranges:
+        if history[-1].answer is Answer.UNKNOWN:
+            ranges.append("perhaps in later releases")
         return f"{wanted} is in {provider} {', and '.join(ranges)}."
     if all(span.answer is Answer.NO for span in history):
         return (

@@ -42,6 +42,8 @@ def call(
         lack = importer.providers.lack_for_old_generated_code()
         if lack:
             raise Failure("TypeError", lack, caller.module, node.lineno)
+    if isinstance(callee, Reference) and f"{callee.path}.__init__" in importer.patched:
+        return UNKNOWN
     callee, result = importer.resolve(callee), UNKNOWN
     if isinstance(callee, Reference) and positional is not None and not named:
         result = _of_the_library(caller, node, callee.path, positional)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import contextlib
 import operator
 from typing import TYPE_CHECKING, Any, Callable, Sequence
 
-from envdoctor.parse.python_nodes import key_of
+from envdoctor.parse.python_nodes import dotted_name, key_of
 from envdoctor.probes.python.imports.replay import calls, library
 from envdoctor.probes.python.imports.replay.values import (
     UNKNOWN,
@@ -65,7 +66,9 @@ class Evaluator:
         """Assign a value to a name, to several, or to a part of something."""
         if isinstance(target, ast.Name):
             is_filled_later = isinstance(value, _CONTAINERS) and not value
-            self.scope.names[target.id] = UNKNOWN if is_filled_later else value
+            is_mutable = isinstance(value, (list, set, dict))
+            may_change = is_mutable and self.scope.source.changes_contents_of(target.id)
+            self.scope.names[target.id] = UNKNOWN if is_filled_later or may_change else value
         elif isinstance(target, (ast.Tuple, ast.List)):
             fits = isinstance(value, (tuple, list)) and len(value) == len(target.elts)
             for position, each in enumerate(target.elts):
@@ -80,6 +83,23 @@ class Evaluator:
                 owner.is_plain = False
         elif isinstance(target, ast.Subscript):
             self.forget_contents(target.value)
+            self.forget_names_set_by_text(target)
+
+    def forget_names_set_by_text(self, node: ast.AST) -> None:
+        """Make the module's values unknown if a node is `exec()`, or writes to `globals()`."""
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+            writes = node.func.attr == "update" and _is_a_call_of(node.func.value, "globals")
+        elif isinstance(node, ast.Subscript):
+            writes = isinstance(node.ctx, ast.Store) and _is_a_call_of(node.value, "globals")
+        else:
+            writes = _is_a_call_of(node, "exec")
+        if writes:
+            scope = self.scope
+            while scope.outer:
+                scope = scope.outer
+            for name, value in scope.names.items():
+                if not (isinstance(value, Reference) or name.startswith("__")):
+                    scope.names[name] = UNKNOWN
 
     def forget_contents(self, node: ast.AST) -> None:
         """Make unknown the list, set or dictionary that a name stands for, as it may change."""
@@ -103,7 +123,8 @@ class Evaluator:
         scope = self._scope_with(node.id)
         if scope:
             return scope.names[node.id]
-        return self.importer.starred(source, node.id) or Reference("builtins", node.id)
+        built_in = Reference("builtins", node.id) if hasattr(builtins, node.id) else UNKNOWN
+        return self.importer.starred(source, node.id) or built_in
 
     def _literal(self, node: ast.expr) -> Any:
         """Return a literal's value. Python 3.7 has a type of node for each kind."""
@@ -159,6 +180,7 @@ class Evaluator:
         inner = Evaluator(self.importer, Scope(self.scope.source, self.scope))
         results = []
         for item in items:
+            self.importer.count_a_step()
             inner.bind(loop.target, item)
             for test in loop.ifs:
                 holds = inner.truth(test)
@@ -252,6 +274,7 @@ class Evaluator:
     def _call(self, node: ast.Call) -> Any:
         """Evaluate a call."""
         callee, owner = node.func, UNKNOWN
+        self.forget_names_set_by_text(node)
         if isinstance(callee, ast.Attribute):
             owner = self.evaluate(callee.value)
             if isinstance(owner, Reference) and not self.importer.is_module(owner):
@@ -264,8 +287,8 @@ class Evaluator:
         if isinstance(callee, ast.Attribute) and isinstance(owner, (str, *_CONTAINERS)):
             return self._method(callee, owner, None if named else positional)
         result = calls.call(self, node, function, positional, named)
-        if result is UNKNOWN:
-            for argument in node.args:
+        if getattr(function, "path", "") not in library.PURE:
+            for argument in (*node.args, *(each.value for each in node.keywords)):
                 self.forget_contents(argument)
         return result
 
@@ -278,6 +301,11 @@ class Evaluator:
         if result is UNKNOWN:
             self.forget_contents(callee.value)
         return result
+
+
+def _is_a_call_of(node: ast.AST, function: str) -> bool:
+    """Whether a node calls the function of this name."""
+    return isinstance(node, ast.Call) and dotted_name(node.func) == function
 
 
 def _truth_of(value: Any) -> bool | None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import re
+import sys
 from typing import Any, Callable, Iterator
 
 from envdoctor.model.versions import normal_name, numbers
@@ -31,6 +32,7 @@ from envdoctor.probes.python.imports.replay.values import (
 _DEEPEST_CALL, _LONGEST_CHAIN, _STEPS_IN_A_CALL = 6, 12, 400
 _MOST_STEPS = 3_000_000
 _LONGEST_MESSAGE = 200
+_SETS_THE_VERSION = re.compile(r"""__version__ *= *(?:['"](\d[\w.+-]*)['"][ \r]*(?:\n|\Z))?""")
 _SIGNS_OF_LAZINESS = ("\ndef __getattr__(", "LazyModule(")
 
 
@@ -221,8 +223,10 @@ class Importer:
 
     def may_set(self, variable: str) -> bool:
         """Whether some code that was entered may have set an environment variable."""
+        word = re.escape(variable)
         setting = re.compile(
-            rf"""['"]{re.escape(variable)}['"]\] *=|default\(\s*['"]{re.escape(variable)}"""
+            rf"""['"]{word}['"](\] *=|: )|(default\(|putenv\(| = )\s*['"]{word}"""
+            rf"""|[(, ]{word}=(['"]|str)"""
         )
         scopes = (each for each in self._entered.values() if isinstance(each, Scope))
         return any(
@@ -274,7 +278,9 @@ class Importer:
 
     def _doubt(self, module: str, name: str | None) -> None:
         """Count a guess unless a module, or a name in it, is certainly there."""
-        is_known = f"{module}.{name}" in library.KNOWN or (module == "sys" and name != "frozen")
+        is_known = f"{module}.{name}" in library.KNOWN or (
+            module == "sys" and (name is None or hasattr(sys, name))
+        )
         if not (is_known or self.providers.files_have(module, name)):
             self.guesses += 1
 
@@ -348,6 +354,7 @@ class Importer:
             raise OutOfBudget
         self.files_left -= 1
         text, body = self._modules.statements(module)
+        self.guesses += module.file in self._modules.unread
         scope = Scope(Source(module, text, names_made_global(text)))
         scope.names.update(__name__=module.name, __package__=module.package)
         return scope, body
@@ -383,9 +390,9 @@ class Importer:
         if name == "__version__" and "." not in name_of_module:
             owner = self.providers.owner(name_of_module)
             self._note_version(owner)
-            return (
-                owner.version if owner and self.providers.is_recorded(name_of_module) else UNKNOWN
-            )
+            if not (owner and self.providers.is_recorded(name_of_module)):
+                return UNKNOWN
+            return self._stated_version(name_of_module) or owner.version
         module = self._modules.find(name_of_module)
         is_submodule = name in self._modules.submodules(name_of_module)
         submodule = Reference(f"{name_of_module}.{name}") if is_submodule else UNKNOWN
@@ -399,6 +406,16 @@ class Importer:
             return self.starred(scope.source, name) or submodule
         is_itself = isinstance(value, Reference) and value.path == f"{name_of_module}.{name}"
         return submodule if is_itself else value
+
+    def _stated_version(self, package: str) -> str | None:
+        """Return a package's one literal `__version__`, which its record need not agree with.
+
+        The record of PyPI's torch says 2.6.0 where the package says 2.6.0+cu124.
+        """
+        files = filter(None, map(self._modules.find, (package, f"{package}.version")))
+        texts = (self._modules.text(each) for each in files if each.has_source)
+        stated = [version for text in texts for version in _SETS_THE_VERSION.findall(text)]
+        return stated[0] if len(stated) == 1 else None
 
     def _may_change(self, scope: Scope, name: str) -> bool:
         """Whether a module's name may have got another value than its statements gave it."""

@@ -37,8 +37,9 @@ VERSION_CLASSES = ("Version", "LooseVersion", "NumpyVersion")
 
 _BUILT_INS = "all any bool int float len list max min set sorted str tuple".split()
 _PARSE_A_VERSION = (
-    *("packaging.version.parse", "packaging.version.Version", "pkg_resources.parse_version"),
-    *("distutils.version.LooseVersion"),
+    "packaging.version.parse",
+    "packaging.version.Version",
+    "pkg_resources.parse_version",
 )
 PURE: dict[str, Callable[..., Any]] = {
     **{f"builtins.{name}": getattr(builtins, name) for name in _BUILT_INS},
@@ -111,6 +112,7 @@ def catches(caught: str, raised: str) -> bool:
     """Whether a handler for one class of exception takes another, both given by their names."""
     handled = getattr(builtins, caught, None)
     actual = _ERRORS_OF_OTHERS.get(raised) or getattr(builtins, raised, Exception)
+    actual = actual if isinstance(actual, type) else Exception
     return caught == raised or (isinstance(handled, type) and issubclass(actual, handled))
 
 

@@ -58,6 +58,7 @@ class Frame(Evaluator):
             node = waiting.pop()
             may_leave |= isinstance(node, leaving)
             self._forget_what_is_set_by(node)
+            self.forget_names_set_by_text(node)
             if isinstance(node, ast.Compare):  # A name that is only compared stays as it is.
                 waiting += (n for n in ast.iter_child_nodes(node) if not isinstance(n, ast.Name))
             elif not isinstance(node, _DEFINITIONS):
@@ -78,6 +79,8 @@ class Frame(Evaluator):
                 self.importer.patched.add(f"{owner.path}.{rest}")
         elif isinstance(node, _DEFINITIONS):
             self.scope.names[node.name] = UNKNOWN
+        elif type(node).__name__ in ("MatchAs", "MatchStar"):
+            self.scope.names[getattr(node, "name", None) or "_"] = UNKNOWN
         elif isinstance(node, ast.alias):
             self.scope.names[node.asname or node.name.partition(".")[0]] = UNKNOWN
             if node.name == "*":
@@ -85,7 +88,15 @@ class Frame(Evaluator):
 
     def _pass_over_statement(self, node: ast.stmt) -> None:
         """Pass over a statement of a kind that is not replayed."""
-        self.pass_over([node], is_a_loop=isinstance(node, ast.While))
+        if isinstance(node, ast.While):
+            self._pass_over_loop(node)
+        else:
+            self.pass_over([node])
+
+    def _pass_over_loop(self, node: ast.For | ast.While) -> None:
+        """Pass over a loop. A `break` in its `else` leaves the loop around it."""
+        self.pass_over([node], is_a_loop=True)
+        self.pass_over(node.orelse)
 
     def _import(self, node: ast.Import) -> None:
         """Replay `import a.b as c`."""
@@ -124,6 +135,8 @@ class Frame(Evaluator):
         value = self.evaluate(node.value)
         if isinstance(node.value, ast.Name) and isinstance(value, (list, set, dict)):
             self.forget_contents(node.value)  # It may now be changed under either name.
+            value = UNKNOWN
+        elif len(node.targets) > 1 and isinstance(value, (list, set, dict)):
             value = UNKNOWN
         for target in node.targets:
             self.bind(target, value)
@@ -179,9 +192,10 @@ class Frame(Evaluator):
         """Replay the definition of a class, and its body."""
         decorators = self._decorators(node)
         bases = [self.evaluate(base) for base in node.bases]
-        body = Frame(self.importer, Scope(self.scope.source, self.scope))
+        body = Frame(self.importer, Scope(self.scope.source, self.scope, is_a_class=True))
         body.run(node.body)
         is_plain = not (node.decorator_list or node.keywords or "__new__" in body.scope.names)
+        is_plain &= not any(map(_may_change_its_subclasses, bases))
         made = self.scope.names[node.name] = Class(node.name, body.scope, bases, is_plain)
         if decorators == ["dataclasses.dataclass"]:
             has_options = bool(getattr(node.decorator_list[0], "keywords", None))
@@ -230,7 +244,7 @@ class Frame(Evaluator):
                     if isinstance(leave.node, ast.Break):
                         return
         except LostTrack:
-            self.pass_over([node], is_a_loop=True)
+            self._pass_over_loop(node)
         else:
             self.run(node.orelse)
 
@@ -243,7 +257,16 @@ class Frame(Evaluator):
             self.pass_over([node])
 
     def _try(self, node: ast.Try) -> None:
-        """Replay a `try`. Whatever is unknown in its body may have raised too."""
+        """Replay a `try`, whose `finally` runs on every way out."""
+        try:
+            self._try_and_handle(node)
+        except (Failure, Leave):
+            self.run(node.finalbody)
+            raise
+        self.run(node.finalbody)
+
+    def _try_and_handle(self, node: ast.Try) -> None:
+        """Replay all but the `finally`. Whatever is unknown in the body may have raised too."""
         guesses = self.importer.guesses
         excusing = [each for each in node.handlers if not isinstance(each.body[-1], ast.Raise)]
         try:
@@ -261,7 +284,6 @@ class Frame(Evaluator):
                 self.pass_over([*excusing, *node.orelse])
             else:
                 self.run(node.orelse)
-        self.run(node.finalbody)
 
     def _handle(self, failure: Failure, node: ast.Try, is_sure: bool) -> None:
         """Replay the handler of a failure. `is_sure` if nothing else could have been raised."""
@@ -328,6 +350,13 @@ class Frame(Evaluator):
 
     def _nothing(self, node: ast.stmt) -> None:
         """Replay a statement that changes no value."""
+
+
+def _may_change_its_subclasses(base: Any) -> bool:
+    """Whether a base class is known to have a say in how its subclasses are made or called."""
+    return isinstance(base, Class) and (
+        not base.is_plain or "__init_subclass__" in base.scope.names
+    )
 
 
 def _returns_its_argument(decorator: Any) -> bool:

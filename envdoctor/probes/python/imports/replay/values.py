@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from typing import Any
 
 from packaging.version import Version
@@ -13,6 +14,10 @@ from envdoctor.probes.python.imports.providers import Lack
 
 _SCALARS = (str, int, float, type(None), Version)
 _MOST_ITEMS = 2000
+_CHANGE = re.compile(
+    r"\[.*\] *[-+|]?=(?!=)"
+    r"|(\[.*\])?\.(add|append|clear|discard|extend|insert|pop|remove|setdefault|update)\("
+)
 
 
 class Unknown:
@@ -49,12 +54,22 @@ class Source:
         self.typing_blocks: list[list[ast.stmt]] = []
         """The bodies of `if TYPE_CHECKING`, which tell where a lazy module finds its names."""
 
+    def changes_contents_of(self, name: str) -> bool:
+        """Whether any line, replayed or not, changes the list, set or dictionary of this name."""
+        uses = re.finditer(re.escape(name) + r"(?=[\[.])", self.text)
+        ends = (use.end() for use in uses if not self.text[use.start() - 1].isidentifier())
+        return any(_CHANGE.match(self.text, end) for end in ends)
+
 
 class Scope:
     """The names of a module, of a class's body or of one call."""
 
-    def __init__(self, source: Source, outer: Scope | None = None) -> None:
-        self.source, self.outer = source, outer
+    def __init__(
+        self, source: Source, outer: Scope | None = None, is_a_class: bool = False
+    ) -> None:
+        self.source, self.is_a_class = source, is_a_class
+        self.outer: Scope | None = outer.outer if outer and outer.is_a_class else outer
+        """The scope around it. The names of a class are hidden from the scopes in its body."""
         self.names: dict[str, Any] = {}
 
 
