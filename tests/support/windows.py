@@ -10,7 +10,7 @@ from pathlib import Path
 import envdoctor
 from envdoctor.model.fact import known
 from envdoctor.model.snapshot import Python
-from envdoctor.probes import LOCATED_PACKAGES
+from envdoctor.probes import LOCATED_PACKAGES, collect
 from envdoctor.probes.machine import driver, system
 from envdoctor.probes.python import interpreter
 from envdoctor.probes.stages import trials
@@ -44,10 +44,10 @@ class Portable(standins.Environment):
         monkeypatch.setenv("SYSTEMROOT", str(self.system32.parent))
         monkeypatch.setenv("PATH", str(self.system32))
         monkeypatch.setenv("CUDA_HOME", str(self.system32))
-        monkeypatch.setattr(driver, "start", lambda *_: None)
+        monkeypatch.setattr(collect, "start_driver", lambda *_: None)
         monkeypatch.setattr(driver, "read", lambda *_: self._driver())
         platform = system.platform
-        monkeypatch.setattr(interpreter, "start", lambda *_: None)
+        monkeypatch.setattr(collect, "start_python", lambda *_: None)
         monkeypatch.setattr(interpreter, "read", lambda *_: known(self._answer(), "--python"))
         monkeypatch.setattr(trials, "only_import_can_tell", lambda *_: False)
         monkeypatch.setattr(
