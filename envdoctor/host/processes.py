@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import contextlib
 import os
 import signal
@@ -16,9 +17,6 @@ from envdoctor.host.orphans import Watcher
 from envdoctor.model import sources
 from envdoctor.model.named_tuple import NamedTuple
 from envdoctor.model.text_enum import TextEnum
-
-WAITING_THREAD = "envdoctor-waits"
-"""The name of each thread that waits for a child or for its output."""
 
 _OUTPUT_LIMIT = 1 << 20
 _GRACE_SECONDS = 0.5
@@ -87,10 +85,10 @@ class Child:
         try:
             # Not communicate(): it keeps unlimited output, and waits for a process that is stuck
             # inside the driver even after a kill.
-            self._stdout_reader = _start_thread(self._drain, process.stdout, self._stdout)
-            self._stderr_reader = _start_thread(self._drain, process.stderr, self._stderr)
+            self._stdout_read = _in_background(self._drain, process.stdout, self._stdout)
+            self._stderr_read = _in_background(self._drain, process.stderr, self._stderr)
             # Popen.wait(timeout) polls, and would notice the end up to 50 ms late.
-            self._waiter = _start_thread(self._await_end, process)
+            self._ended = _in_background(self._await_end, process)
         except RuntimeError as error:  # This user may start no more threads.
             _kill(process)
             self._await_end(process)
@@ -118,18 +116,18 @@ class Child:
 
     def _wait_for_silence(self, seconds: float) -> None:
         """Wait until it ends, or has given no sign of life for so long."""
-        while self._waiter.is_alive():
+        while not self._ended.is_set():
             left = self._heard_at + seconds - time.monotonic()
             if left <= 0:
                 return
-            self._waiter.join(left)
+            self._ended.wait(left)
 
     def output_once_silent(self, seconds: float) -> str:
         """Return what it has printed when it ends, or has given no sign of life for so long."""
         if self._process is not None:
             self._wait_for_silence(seconds)
             if self._process.returncode is not None:
-                self._stdout_reader.join(_GRACE_SECONDS)
+                self._stdout_read.wait(_GRACE_SECONDS)
         return bytes(self._stdout).decode(errors="replace")
 
     def lines(self) -> Iterator[str]:
@@ -140,7 +138,7 @@ class Child:
         position = 0
         while self._process is not None and time.monotonic() < self.deadline:
             ended = self._process.returncode is not None
-            self._stdout_reader.join(_GRACE_SECONDS if ended else _POLL_SECONDS)
+            self._stdout_read.wait(_GRACE_SECONDS if ended else _POLL_SECONDS)
             end = self._stdout.rfind(b"\n") + 1
             for line in self._stdout[position:end].decode(errors="replace").splitlines():
                 self._heard_at = time.monotonic()
@@ -148,14 +146,14 @@ class Child:
             position = end
             if ended:
                 return
-            if not self._stdout_reader.is_alive():
-                self._waiter.join(_POLL_SECONDS)
+            if self._stdout_read.is_set():
+                self._ended.wait(_POLL_SECONDS)
 
     def wait_showing(self, show: Callable[[str], None]) -> Outcome:
         """Do what `wait` does, and meanwhile pass the latest line of its error output to `show`."""
-        while self._process and self._waiter.is_alive() and time.monotonic() < self.deadline:
+        while self._process and not self._ended.is_set() and time.monotonic() < self.deadline:
             show(last_line(self._stderr[-4 * _LONGEST_QUOTE :].decode(errors="replace")))
-            self._waiter.join(_GRACE_SECONDS)
+            self._ended.wait(_GRACE_SECONDS)
         return self.wait()
 
     def wait(self) -> Outcome:
@@ -165,8 +163,8 @@ class Child:
         self._wait_for_silence(self._timeout)
         code = self._process.returncode
         self.stop()
-        self._stdout_reader.join(_GRACE_SECONDS)
-        self._stderr_reader.join(_GRACE_SECONDS)
+        self._stdout_read.wait(_GRACE_SECONDS)
+        self._stderr_read.wait(_GRACE_SECONDS)
         stdout = bytes(self._stdout).decode(errors="replace")
         stderr = bytes(self._stderr).decode(errors="replace")
         if code is None:
@@ -184,7 +182,7 @@ class Child:
         if self._process is None or self._process.returncode is not None:
             return
         _kill(self._process)
-        self._waiter.join(_GRACE_SECONDS)
+        self._ended.wait(_GRACE_SECONDS)
 
 
 class Children:
@@ -233,11 +231,22 @@ def last_line(output: str) -> str:
     return lines[-1][:_LONGEST_QUOTE] if lines else ""
 
 
-def _start_thread(function: Callable[..., object], *arguments: object) -> threading.Thread:
-    """Call a function in a thread that does not keep this process from exiting."""
-    thread = threading.Thread(target=function, args=arguments, name=WAITING_THREAD, daemon=True)
-    thread.start()
-    return thread
+def _in_background(function: Callable[..., object], *arguments: object) -> threading.Event:
+    """Call a function in a thread that cannot delay the exit. Return an event for its end.
+
+    `Thread.start` waits for the thread's first turn on a core, up to 4 ms where all are busy.
+    """
+    ended = threading.Event()
+
+    def call() -> None:
+        """Call the function, and then set the event."""
+        try:
+            function(*arguments)
+        finally:
+            ended.set()
+
+    _thread.start_new_thread(call, ())
+    return ended
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:

@@ -6,6 +6,7 @@ multiprocessing alone would cost a third of what is gained.
 
 from __future__ import annotations
 
+import _thread
 import contextlib
 import os
 import pickle
@@ -19,7 +20,6 @@ from itertools import islice
 from typing import BinaryIO, Callable, Iterator, TypeVar
 
 from envdoctor.host import inputs, this_process
-from envdoctor.host.processes import WAITING_THREAD
 
 T = TypeVar("T")
 
@@ -46,14 +46,14 @@ def _may_fork() -> bool:
     """Whether a fork is safe, and of use.
 
     A user's process may have started CUDA, and the libraries of macOS do not survive a fork. A
-    thread could hold a lock that the fork needs, unless all that it does is wait for a child.
+    thread could hold a lock that the fork needs, unless it only waits for a child. `threading`
+    does not count those.
     """
-    others = (each for each in threading.enumerate() if each is not threading.current_thread())
     return (
         this_process.is_ours()
         and sys.platform == "linux"
         and this_process.usable_cores() > 1
-        and all(thread.name == WAITING_THREAD for thread in others)
+        and threading.active_count() == 1
     )
 
 
@@ -86,7 +86,7 @@ def _answer(work: Callable[[], Iterator[T]], to_parent: BinaryIO) -> None:
     nowhere = os.open(os.devnull, os.O_RDWR)
     for standard_stream in (0, 1, 2):
         os.dup2(nowhere, standard_stream)
-    threading.Thread(target=_end_with_the_reader, args=[to_parent.fileno()], daemon=True).start()
+    _thread.start_new_thread(_end_with_the_reader, (to_parent.fileno(),))
     with inputs.recording(()) as files_read:
         for result in work():
             pickle.dump((result, files_read), to_parent)
