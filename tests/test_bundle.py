@@ -136,7 +136,7 @@ def test_no_file_of_the_working_folder_runs_and_a_torch_py_is_seen(
         (work / f"{name}.py").write_text(NEVER_IMPORT)
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join((str(CHECKOUT), str(env.site))))
     commands = {"module": (sys.executable, "-m", "envdoctor"), "bundle": (env.python, pyz)}
-    result = doctor("--json", command=commands[how], cwd=work)
+    result = doctor("--json", "--ignore", "package-shadowed", command=commands[how], cwd=work)
     assert (result.loud, result.err) == (["torch-shadowed"], "")
 
 

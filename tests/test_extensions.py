@@ -222,7 +222,11 @@ def test_a_bad_library_costs_its_own_facts_only(damage, reason, torch, check):
     report = check()
     assert f"bad/_C{SUFFIX} cannot be read" in failures(report)
     assert reason in failures(report)
-    assert [finding.package for finding in report.findings if finding.is_problem] == ["good"]
+    # A library that is gone may also count as a damaged install.
+    problems = [
+        each for each in report.findings if each.is_problem and each.id != "install-damaged"
+    ]
+    assert [finding.package for finding in problems] == ["good"]
 
 
 @pytest.mark.parametrize("change", ["strip", "pad"])

@@ -69,6 +69,13 @@ def test_of_two_packages_the_one_that_moves_least_is_chosen():
     assert found.plan.remaining == ()
 
 
+def test_an_old_provider_is_raised_before_its_user_goes_back_by_years():
+    hub = Member("0.10.0", {"packaging": ">=20.9"})
+    installed = packages(huggingface_hub=hub, packaging=Member("20.0"))
+    (move,) = moved(installed, "huggingface-hub", "packaging")
+    assert move.startswith("packaging")
+
+
 def test_a_package_that_needs_the_new_provider_turns_the_choice():
     found = environment(
         "diffusers 0.25.1", "huggingface-hub 0.26.0", "app 1 huggingface-hub==0.26.0"

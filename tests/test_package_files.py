@@ -196,6 +196,8 @@ def test_a_record_that_was_never_finished(env, check):
         ("def mine(): pass", "from datasets import mine", "datasets", "warning"),
         ("def mine(): pass", "import datasets\ndatasets.load('a')", None, "error"),
         ("import datasets", "", None, "error"),
+        ("if __name__ == '__main__': pass", "", None, "note"),
+        ("if __name__ == '__main__': pass", "import datasets\ndatasets.load('a')", None, "error"),
     ],
 )
 def test_a_users_file_that_hides_a_package(
@@ -209,7 +211,7 @@ def test_a_users_file_that_hides_a_package(
     assert check() == ([("package-shadowed", severity)], [])
 
 
-def test_a_deep_file_that_is_deleted_after_the_install_is_missed(env, check):
+def test_a_deep_file_that_is_deleted_after_the_install_is_noticed(env, check):
     files = {"tool/__init__.py": "from . import a", "tool/a.py": "import tool.b.c.d.e"}
     install(env, "tool", "1.0", {**files, "tool/b/c/d/e.py": "#"})
     assert check() == ([], [])

@@ -15,7 +15,9 @@ from envdoctor import hook
 from envdoctor.commands.diagnose import diagnose
 from envdoctor.host.processes import Children, Ending
 from envdoctor.model.snapshot import Card, Needs
+from envdoctor.probes import collect
 from envdoctor.probes.machine import driver as driver_probe
+from envdoctor.probes.machine.driver_start import start_driver
 from tests.conftest import CHECKOUT
 from tests.support.driver import A100, T4
 from tests.support.snapshots import MATRIX, fact, loud, notes
@@ -31,13 +33,14 @@ def on_a_host(report, *contexts, cards=(), **changes):
 @pytest.fixture
 def started(monkeypatch):
     """The deadline of each child that asks the driver."""
-    timeouts, start = [], driver_probe._start
+    timeouts = []
 
-    def spy(children, function, timeout):
-        timeouts.append(timeout)
-        return start(children, function, timeout)
+    def spy(children, function="main", timeout=None):
+        timeouts.append(timeout or children.timeout)
+        return start_driver(children, function, timeout)
 
-    monkeypatch.setattr(driver_probe, "_start", spy)
+    for caller in (collect, driver_probe):
+        monkeypatch.setattr(caller, "start_driver", spy)
     return timeouts
 
 
@@ -98,7 +101,7 @@ def test_a_mismatch_that_cuda_survives_stops_no_job(env, simulate):
 def test_when_neither_answers_cuda_gets_the_rest_of_one_deadline(simulate, started):
     simulate([T4], 580, nvmlInitWithFlags="hang", cuInit="hang")
     with Children(1) as children:
-        status = driver_probe.read(driver_probe.start(children), children).driver.status
+        status = driver_probe.read(driver_probe.start_driver(children), children).driver.status
     assert (status.value, status.source) == ("unresponsive", "NVML gave no answer in 1 s")
     assert started == [1, 0.8]
 

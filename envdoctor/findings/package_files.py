@@ -121,8 +121,9 @@ PACKAGE_SHADOWED = FindingType(
     Two packages can own the same module, and the one that was installed last wins. Variants such as
     the OpenCVs get a note, as either works, until uninstalling one deletes the other's files too. A
     file such as datasets.py beside your script hides the installed package from every other package
-    as well. That is an error where a script beside it needs the installed one, a note where your
-    scripts mean your own and the ML stack does not need the other, and otherwise a warning.
+    as well. That is an error where a script beside it needs the installed one. It is a note where
+    yours is a program, or is what your scripts mean, and the ML stack does not need the other.
+    Otherwise it is a warning.
     """,
     topic="files that hide a package",
 )

@@ -35,7 +35,7 @@ class FileFaultKind(TextEnum):
     HIDDEN_FROM_A_SCRIPT = "hidden-from-a-script"
     """The same, and the script `other` beside that file uses a name that only the package has."""
     REPLACED = "replaced"
-    """The same, and the scripts beside that file mean it, and not the package."""
+    """The same, and that file is a program, or the scripts beside it mean it."""
     ANOTHER_PYTHON = "another-python"
     """Its compiled modules are for the version of Python that is `other`."""
     NUMPY_1 = "numpy-1"

@@ -18,6 +18,7 @@ from envdoctor.plan.package_set import Member, PackageSet, Pair
 
 _MOST_MOVES = 4
 """For one pair. A longer chain is a new environment rather than a repair."""
+_DAYS_OF_A_YEAR = 365
 
 
 class Move(NamedTuple):
@@ -31,6 +32,8 @@ class Move(NamedTuple):
     """How many minor releases it is moved by, where that is known."""
     is_sure: bool = True
     """False where it is only likely that a fitting release exists."""
+    is_far_back: bool = False
+    """Whether a user goes back by over a year, and so loses much that nothing here knows of."""
 
 
 class Solution(NamedTuple):
@@ -69,7 +72,8 @@ class _Search:
         """Return a way's sort key: what it leaves, what it risks, and how much it changes."""
         left = sum(not way.packages.fits(pair) for pair in self._wanted)
         unsure = sum(not move.is_sure for move in way.moves)
-        return left, len(way.moves), unsure, sum(move.distance for move in way.moves)
+        far_back = sum(move.is_far_back for move in way.moves)
+        return left, len(way.moves), unsure, far_back, sum(move.distance for move in way.moves)
 
     def ways(
         self, broken: list[Pair], packages: PackageSet, unmovable: set[str], most: int
@@ -108,7 +112,11 @@ class _Search:
             misfits = len(after.misfits_of(name) - (self._tolerated - self._wanted))
             if best is None or misfits < fewest:
                 distance = _minors_between(name, release.version, packages)
-                best, fewest = Move(name, f"=={release.version}", member, distance), misfits
+                is_far_back = (
+                    name == pair.user and _days_back(name, release, packages) > _DAYS_OF_A_YEAR
+                )
+                best = Move(name, f"=={release.version}", member, distance, is_far_back=is_far_back)
+                fewest = misfits
             if not misfits:
                 break
         return best
@@ -132,6 +140,12 @@ def _preferred(name: str, pair: Pair, packages: PackageSet) -> list[Release]:
         return releases
     then = date.fromisoformat(dates[0])
     return sorted(releases, key=lambda release: abs(date.fromisoformat(release.date) - then))
+
+
+def _days_back(name: str, release: Release, packages: PackageSet) -> int:
+    """Return by how many days a release precedes the installed one; 0 if that has no date."""
+    installed = packages.names.date_of(name, public(packages.members[name].version or ""))
+    return (date.fromisoformat(installed or release.date) - date.fromisoformat(release.date)).days
 
 
 def _minors_between(name: str, version: str, packages: PackageSet) -> int:

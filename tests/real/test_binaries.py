@@ -88,7 +88,9 @@ def test_conda_forges_detectron2_beside_pypis_torch(simulate, monkeypatch):
     # Those two were unpacked without what they require.
     ignore = ["numpy-abi", "package-missing"]
     report = envdoctor.check(installs.interpreter("torch1.13-numpy2"), ignore=ignore)
-    assert loud(report) == ["error extension-torch-abi", "warning extension-cpu-build"]
+    clash = "error package-version-clash"
+    assert loud(report) == ["error extension-torch-abi", clash, "warning extension-cpu-build"]
+    assert "PIL.Image.LINEAR" in report.findings[1].title  # Pillow 10 removed it.
     assert "_GLIBCXX_USE_CXX11_ABI=0" in report.findings[0].details[1]
     assert report.plan.commands[-1].endswith("detectron2.git")
 

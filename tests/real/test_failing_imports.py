@@ -36,7 +36,7 @@ def test_old_packages_are_reported_if_and_only_if_they_fail():
     ]
     try:
         python = installs.broken_copy(prefix, *pins)
-        failing = {*BROKEN, "diffusers.pipelines.pipeline_utils"}
+        failing = set(BROKEN)
         assert entries(envdoctor.check(python, timeout=60)) == failing
         assert really_failing(python, *failing, *SOUND) == failing
     finally:

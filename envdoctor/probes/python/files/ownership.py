@@ -105,7 +105,8 @@ def _hidden_by(folder: str, module: str, subject: Subject) -> Iterator[FileFault
     own = read_optional(f"{namesake}/__init__.py" if is_a_folder else namesake)
     own += " ".join(list_folder(namesake))
     theirs = read_optional(f"{real}/__init__.py") + " ".join(real_entries)
-    kind = FileFaultKind.HIDDEN
+    is_run_by_name = "__main__" in own  # As a project's own evaluate.py is.
+    kind = FileFaultKind.REPLACED if is_run_by_name else FileFaultKind.HIDDEN
     for script, name in _names_taken_from(module, folder):
         if name in own:
             kind = FileFaultKind.REPLACED
