@@ -79,12 +79,12 @@ def examine(
         folder = absolute_folder(script_folder)
     request = None if build is None else _build_request(os.fspath(build))
     code = None if imports is None else _code_path(os.fspath(imports))
-    load_matrix()  # The probes consult it, so a faulty one is reported first.
     with _trial_progress(deep) as progress:
         snapshot = collect(
             None if python is None else os.fspath(python),
             timeout,
             meanwhile=_prepare_to_judge,
+            first=load_matrix,
             build=request,
             deep=progress,
             needs=settings.needs,

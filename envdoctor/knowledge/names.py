@@ -381,6 +381,8 @@ class Names:
 
     def _release(self, package: str, version: str) -> int:
         """Return the set of just this release, which is empty where it is not known."""
+        if package not in self._roots:
+            return 0
         versions = self._line(f"versions {package}") or []
         if public(version) in versions:  # As nearly always, and it spares comparing them all.
             return int(1 << versions.index(public(version)))

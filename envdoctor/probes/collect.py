@@ -26,6 +26,7 @@ def collect(
     may_import: bool = False,
     code: str | None = None,
     tries: Sequence[str] = (),
+    first: Callable[[], object] = lambda: None,
 ) -> Snapshot:
     """Examine this machine and one Python on it, and return all that was found.
 
@@ -37,12 +38,14 @@ def collect(
     packages that are imported after torch, even without `deep`.
 
     An error of the operating system costs only the facts of the probe that met it.
-    Some probes consult the matrix, so a caller that reports a faulty one has to load it first.
+    Some probes consult the matrix, so a caller that reports a faulty one has to load it before, or
+    in `first`, which is called as soon as the children run.
     """
     target = choose_python(python)
     with Children(timeout) as children:
         asking_driver = start_driver(children)
         asking_python = start_python(children, target)
+        first()
 
         # Imports are a third of a check's time, so they come only now that the children run.
         from envdoctor.host import second_core
