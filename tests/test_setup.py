@@ -145,9 +145,51 @@ def test_torch_keeps_a_name_that_the_code_uses_or_the_line_is_given(torches, set
     assert setup("torch\n", *DRY, "--gpu", "A100", files=code).packages["torch"] == "1.13.1"
     run = setup(None, *DRY, "--gpu", "RTX 5090")
     (step,) = run.finding("torch-api-mismatch")["remedy"]
-    assert run.code == 1
+    assert (run.report["verdict"], run.code) == ("environment", 0)
     assert "data.py line 2" in step["text"]
     assert step["snippet"] == ["string_classes = (str, bytes)"]
+    code = {"data.py": "from torch._six import with_metaclass\n"}
+    assert setup("torch\n", *DRY, "--gpu", "RTX 5090", files=code).code == 1
+
+
+@pytest.fixture
+def new_torch(index, monkeypatch):
+    """The first releases for an RTX 5090, on the user's index alone."""
+    if PYTHON not in load().releases["2.8.0"].python:
+        pytest.skip("this release of torch has no wheel for this Python")
+    vision = {"torchvision/__init__.py": "", "torchvision/transforms/__init__.py": ""}
+    vision["torchvision/transforms/_functional_tensor.py"] = "def rgb_to_grayscale(): return 'grey'"
+    for torch, torchvision in (("2.7.1", "0.22.1"), ("2.8.0", "0.23.0")):
+        index.wheel("torch", torch, "2025-06-04")
+        index.wheel("torchvision", torchvision, "2025-06-04", files=vision)
+    monkeypatch.setattr(NamedIndex, "of_variant", lambda *_: NamedIndex("own", index.url))
+    return index
+
+
+def test_a_module_that_torch_has_removed_gets_a_stand_in(new_torch, setup, folder):
+    old = "from torch._six import container_abcs\nList = container_abcs.Sequence"
+    new_torch.wheel("old", "1.0", "2020-01-01", files={"old.py": old})
+    code = (
+        "import old\nfrom torch._six import inf\n"
+        "from torchvision.transforms.functional_tensor import rgb_to_grayscale\n"
+        "print(inf, rgb_to_grayscale(), isinstance([], old.List))"
+    )
+    run = setup("torch\nold\n", *YES, "--gpu", "RTX 5090", files={"main.py": code})
+    main = [folder / ".venv/bin/python", folder / "main.py"]
+    assert subprocess.check_output(main, text=True) == "inf grey True\n"
+    notes = [each for each in run.report["findings"] if each["id"] == "torch-api-mismatch"]
+    assert [(each["severity"], each["evidence"][0].split(":")[0]) for each in notes] == [
+        *(("note", "main.py line 2"), ("note", "main.py line 3"))
+    ]
+    assert "torch/_six.py" in (folder / "envdoctor-lock.txt").read_text()
+
+
+def test_a_stand_in_does_not_hide_a_name_that_it_lacks(new_torch, setup):
+    code = {"main.py": "from torch._six import inf\nfrom torch._six import with_metaclass"}
+    run = setup("torch\n", *YES, "--gpu", "RTX 5090", files=code)
+    error = run.finding("torch-api-mismatch")
+    assert (run.code, error["severity"]) == (1, "error")
+    assert error["evidence"] == ["main.py line 2: torch._six.with_metaclass"]
 
 
 def test_the_history_of_names_bounds_what_packages_and_the_project_import(index, setup):

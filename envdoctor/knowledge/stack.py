@@ -88,6 +88,11 @@ class Stack:
         rows = self._document["replacements"]
         return next((row["new"] for row in rows if row["old"] == dotted_name), None)
 
+    def replacements_in(self, module: str) -> list[str]:
+        """Return the lines of code that stand in for the removed names of a module."""
+        rows = self._document["replacements"]
+        return [row["new"] for row in rows if row["old"].rpartition(".")[0] == module]
+
     def is_hosted(self, dotted_name: str) -> bool:
         """Whether a name lies in a module that only another program supplies."""
         modules = (module for row in self._document["hosted_modules"] for module in row["modules"])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Iterable, Iterator, Mapping, Sequence
 
-from envdoctor.commands.setup import imported
+from envdoctor.commands.setup import imported, stand_ins
 from envdoctor.commands.setup.resolver import causes_in
 from envdoctor.commands.setup.retries import Advisor
 from envdoctor.commands.setup.solving import Solution
@@ -19,8 +19,8 @@ from envdoctor.findings.shared import first_few
 from envdoctor.findings.trials import IMPORT_FAILED
 from envdoctor.findings.wheels import LINE_NOT_UNDERSTOOD
 from envdoctor.host.processes import Outcome
-from envdoctor.knowledge.names import PYTHON, Answer, Names
-from envdoctor.model.diagnosis import ERROR, WARNING, Finding, Step
+from envdoctor.knowledge.names import PYTHON, Answer
+from envdoctor.model.diagnosis import ERROR, NOTE, WARNING, Finding, Step
 from envdoctor.model.needs import ThirdPartyImport
 from envdoctor.model.wants import Want
 from envdoctor.model.wording import count
@@ -72,7 +72,11 @@ def predicted(solution: Solution) -> Iterator[Finding]:
         if names.has(versions.get(names.provider(each.module) or "", ""), each.module, each.name)
         is Answer.NO
     ]
-    yield from _lacking_names(lacking, solution)
+    covered = [each for each in lacking if stand_ins.covers(each, solution)]
+    yield from _lacking_names([each for each in lacking if each not in covered], solution)
+    for finding in _lacking_names(covered, solution):
+        detail = "After the install, setup adds a stand-in to the environment."
+        yield finding._replace(severity=WARNING, details=(detail,))
     for clash in names.clashes({**versions, PYTHON: terms.python}):
         wanted = ".".join(filter(None, clash.needs[0][:2]))
         title = (
@@ -119,6 +123,11 @@ def seen(
         else:
             by_error.setdefault(failure.error, []).append(failure)
     yield from _lacking_names(lacking, solution)
+    failed = {failure.imported.wanted for failure in failures}
+    working = (each for each in terms.project.imports if each.wanted not in failed)
+    for finding in _lacking_names([e for e in working if stand_ins.covers(e, solution)], solution):
+        detail = "It works here through a stand-in, which the lock file does not install."
+        yield finding._replace(severity=NOTE, details=(detail,))
     for group in by_error.values():
         yield _failed_import(group, advisor)
     missing = [
@@ -148,33 +157,19 @@ def _lacking_names(imports: Iterable[ThirdPartyImport], solution: Solution) -> I
         version = solution.versions[provider]
         title = f"The project uses {', '.join(sorted(wanted))}, which {provider} {version} lacks."
         evidence = [f"{each.place}: {each.wanted}" for each in everywhere]
-        remedy = [_edit(each, version, solution) for each in everywhere]
+        remedy = [_edit(each, solution) for each in everywhere]
         yield _kind_for(provider, solution).error(title, evidence=evidence, remedy=remedy)
 
 
-def _edit(each: ThirdPartyImport, version: str, solution: Solution) -> Step:
+def _edit(each: ThirdPartyImport, solution: Solution) -> Step:
     """Return the step that replaces a name in the project's code."""
     matrix = solution.terms.project.matrix
-    line = matrix.stack.replacement(each.wanted) or _renamed(each, version, matrix.names)
+    line = stand_ins.replacement(each, solution)
     if line:
         return Step(f"In {each.place}, replace {each.wanted} with this:", snippet=(line,))
     having = matrix.names.versions_with(each.module, each.name)
     history = f", which releases {having[0]} to {having[-1]} have" if having else ""
     return Step(f"In {each.place}, do without {each.wanted}{history}.")
-
-
-def _renamed(each: ThirdPartyImport, version: str, names: Names) -> str | None:
-    """Return the import of a name that has only gained or lost an underscore, or moved up."""
-    if each.name is None or each.is_attribute:
-        return None
-    parent, _, last = each.module.rpartition(".")
-    modules = [each.module, f"{parent}._{last}", parent] if parent else [each.module]
-    for name in (each.name, each.name.lstrip("_"), f"_{each.name}"):
-        for module in modules:
-            if names.has(version, module, name) is Answer.YES:
-                alias = "" if name == each.name else f" as {each.name}"
-                return f"from {module} import {name}{alias}"
-    return None
 
 
 def _missing_modules(imports: Sequence[ThirdPartyImport], steps: Steps) -> Finding:

@@ -7,7 +7,7 @@ from typing import Iterable, Iterator, Mapping, Sequence
 from packaging.requirements import InvalidRequirement, Requirement
 
 from envdoctor.commands.explain import local_failure
-from envdoctor.commands.setup import dates, imported, name_bounds
+from envdoctor.commands.setup import dates, imported, name_bounds, stand_ins
 from envdoctor.commands.setup.solving import Solution
 from envdoctor.commands.setup.torch_choice import Used
 from envdoctor.commands.setup.trial import Failure, lacking_in
@@ -73,11 +73,12 @@ class Advisor:
         return report._replace(findings=tuple(filter(local_failure.is_quoted, report.findings)))
 
     def edit_for(self, failure: Failure) -> Step | None:
-        """Return the step that points a package's import at a module that was only renamed."""
-        importer = self.importer(failure)
-        if not (failure.lacking and importer):
+        """Return the step that points an import at a renamed module, or adds a removed one."""
+        if not failure.lacking:
             return None
-        module, name = failure.lacking
+        importer, (module, name) = self.importer(failure), failure.lacking
+        if importer is None:
+            return None if name else stand_ins.step_for(module, self._solution)
         provider = self._matrix.names.provider(module) or ""
         versions = self._solution.versions
         pair = Pair(importer, versions.get(importer), provider, versions.get(provider))
@@ -91,10 +92,12 @@ class Advisor:
         return list(dict.fromkeys(filter(None, steps)))
 
     def _edit(self, failed: FailedImport) -> Step | None:
-        """Return the edit of an installed file. Only torch and its companions cannot go back."""
+        """Return the edit of the installed files. Only torch and its companions cannot go back."""
         step = renamed_modules.step_for(failed, self._snapshot, self._matrix)
         is_of_torch = self._terms.project.is_of_torch(failed.pair.provider)
-        return step if step and step.program and is_of_torch else None
+        if step and step.program and is_of_torch:
+            return step
+        return None if failed.name else stand_ins.step_for(failed.module, self._solution)
 
     def importer(self, failure: Failure) -> str | None:
         """Return the package whose line failed; None if the project's own import did."""

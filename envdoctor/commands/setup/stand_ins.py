@@ -1,0 +1,77 @@
+"""Small modules that stand in, inside the new environment, for those that torch has removed.
+
+A new GPU can need a torch that lacks torch._six, say. Neither torch nor the project's files can
+give way then, but the few names that such a module had are easily defined again.
+"""
+
+from __future__ import annotations
+
+from envdoctor.commands.setup.solving import Solution
+from envdoctor.commands.setup.steps import Steps
+from envdoctor.installers import shell
+from envdoctor.knowledge.names import Answer, Names
+from envdoctor.model.diagnosis import Step
+from envdoctor.model.needs import ThirdPartyImport
+
+_WRITE_FILE = (
+    "import sys; del sys.path[0]; import sysconfig, os; file, *lines = sys.argv[1:]; "
+    "out = open(os.path.join(sysconfig.get_path('platlib'), file), 'x'); "
+    "print(*lines, sep=chr(10), file=out); out.close()"
+)
+
+
+def replacement(each: ThirdPartyImport, solution: Solution) -> str | None:
+    """Return the line of code that does what an import of a removed name did."""
+    matrix = solution.terms.project.matrix
+    version = solution.versions.get(matrix.names.provider(each.module) or "", "")
+    return matrix.stack.replacement(each.wanted) or _renamed(each, version, matrix.names)
+
+
+def covers(each: ThirdPartyImport, solution: Solution) -> bool:
+    """Whether one of the project's imports works once its module has a stand-in."""
+    is_possible = _is_removed(each.module, solution) and not each.is_attribute
+    return is_possible and replacement(each, solution) is not None
+
+
+def step_for(module: str, solution: Solution) -> Step | None:
+    """Return the step that writes a module's stand-in; None if none of its names is known."""
+    project, steps = solution.terms.project, Steps(solution)
+    if not _is_removed(module, solution):
+        return None
+    used = (replacement(each, solution) for each in project.imports if each.module == module)
+    lines = list(
+        dict.fromkeys([*project.matrix.stack.replacements_in(module), *filter(None, used)])
+    )
+    if not lines:
+        return None
+    file = module.replace(".", "/") + ".py"
+    text = f"Add the removed {file} to the environment, with these lines: {'; '.join(lines)}"
+    command = shell.line(steps.machine, steps.python, "-c", _WRITE_FILE, file, *lines)
+    return shell.runnable_step(text, command)
+
+
+def _is_removed(module: str, solution: Solution) -> bool:
+    """Whether the chosen torch, or a companion, lacks a module but has the package around it."""
+    project = solution.terms.project
+    names, provider = project.matrix.names, project.matrix.names.provider(module)
+    version, parent = solution.versions.get(provider or "", ""), module.rpartition(".")[0]
+    return (
+        project.is_of_torch(provider)
+        and names.has(version, module) is Answer.NO
+        and names.has(version, parent) is Answer.YES
+        and bool(names.versions_with(module))
+    )
+
+
+def _renamed(each: ThirdPartyImport, version: str, names: Names) -> str | None:
+    """Return the import of a name that has only gained or lost an underscore, or moved up."""
+    if each.name is None or each.is_attribute:
+        return None
+    parent, _, last = each.module.rpartition(".")
+    modules = [each.module, f"{parent}._{last}", parent] if parent else [each.module]
+    for name in (each.name, each.name.lstrip("_"), f"_{each.name}"):
+        for module in modules:
+            if names.has(version, module, name) is Answer.YES:
+                alias = "" if name == each.name else f" as {each.name}"
+                return f"from {module} import {name}{alias}"
+    return None
