@@ -702,6 +702,20 @@ def test_a_package_that_fails_on_a_later_python_comes_forward_to_its_time(index,
     assert f"older than Python {PYTHON}" in run.report["plan"]["changes"][0]
 
 
+@pytest.mark.parametrize(("later", "kept"), [("", "1.1"), ("1 / 0", "1.0")])
+def test_an_old_pin_that_fails_comes_forward_in_its_series_if_that_helps(later, kept, index, setup):
+    as_cython_fails = "exec(compile('1 / 0', 'old/core.pyx', 'exec'))"
+    index.wheel("old", "1.0", "2024-01-01", files={"old/__init__.py": "", "old/a.py": ""})
+    index.wheel("old", "1.1", "2024-02-01", files={"old/__init__.py": f"mended = 1\n{later}"})
+    index.wheel("old", "2.0", "2024-03-01", files={"old/__init__.py": "mended = 1"})
+    user = f"import old\nif not hasattr(old, 'mended'): {as_cython_fails}"
+    index.wheel("user", "1.0", "2024-06-01", "old", files={"user.py": user})
+    run = setup("old==1.0\nuser\n", *YES, files={"main.py": "import user"})
+    is_mended = kept == "1.1"
+    assert (run.packages["old"], run.report["verdict"] == "healthy") == (kept, is_mended)
+    assert any("old==1.0" in each for each in run.report["plan"]["changes"]) == is_mended
+
+
 def test_a_package_that_has_ended_is_left_out_beside_a_later_torch(torches, setup):
     torches.wheel("torchtext", "0.18.0", "2024-04-24", "torch>=2.3.0")
     kept = setup("torch\ntorchtext\n", *DRY, "--gpu", "A100", day="2025-07-01")

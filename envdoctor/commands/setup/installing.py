@@ -67,6 +67,31 @@ class Installation:
         return reports.result(attempt.solution, checked, seen, untried, self._edits, path, ignore)
 
     def _best_attempt(self) -> _Attempt:
+        """Install and retry, and then try a later release of each package that still fails."""
+        attempt = self._advised_attempt()
+        failing = dict.fromkeys(map(attempt.advisor.importer, attempt.failures))
+        for name in [name for name in failing if name][:_MOST_RETRIES]:
+            attempt = self._with_a_later_release(name, attempt)
+        return attempt
+
+    def _with_a_later_release(self, name: str, attempt: _Attempt) -> _Attempt:
+        """Return the attempt with a later release of a package, if fewer imports fail with it."""
+        old, importer = attempt.solution, attempt.advisor.importer
+        failure = next((each for each in attempt.failures if importer(each) == name), None)
+        if failure is None:
+            return attempt
+        changed = old._replace(terms=old.terms.copy())
+        Advisor(changed, attempt.snapshot).take_a_later_release(name, failure)
+        solution = self._agreed_solution(old, changed)
+        if solution is None:
+            return attempt
+        retried = self._attempt(solution, old)
+        if {each.imported for each in retried.failures} < {e.imported for e in attempt.failures}:
+            return retried
+        self._dialogue.say("That has not helped, so the change is undone.")
+        return self._attempt(old, solution)
+
+    def _advised_attempt(self) -> _Attempt:
         """Install and retry. A retry after which more imports fail is undone."""
         attempt = self._attempt(self._first)
         for _ in range(_MOST_RETRIES):
@@ -119,6 +144,10 @@ class Installation:
         advisor.add_build_tools(self._installer.failures)
         if changed.terms.question() == old.terms.question():
             advisor.advise([each for each in attempt.failures if not each.needs_network])
+        return self._agreed_solution(old, changed)
+
+    def _agreed_solution(self, old: Solution, changed: Solution) -> Solution | None:
+        """Return the solution for changed terms, if there is one and the user agrees."""
         if changed.terms.question() == old.terms.question():
             return None
         try:

@@ -17,7 +17,7 @@ from envdoctor.model.diagnosis import Diagnosis, Step
 from envdoctor.model.imports import FailedImport, Pair
 from envdoctor.model.needs import ThirdPartyImport
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.model.versions import normal_name, satisfies
+from envdoctor.model.versions import normal_name, numbers, satisfies
 from envdoctor.model.wants import Want
 from envdoctor.plan import renamed_modules
 from envdoctor.queries.imports import failing_imports
@@ -64,6 +64,26 @@ class Advisor:
             self._supply(failed.module, failed.name, importer or "a package")
             if self._terms.question() == before and not self._edit(failed):
                 self._take_from_one_time(importer or "", provider or "")
+
+    def take_a_later_release(self, name: str, failure: Failure) -> None:
+        """Bring an old package forward within its series, to the project's time or to torch's.
+
+        A series is a major version, or a minor one before 1.0.
+        """
+        terms, releases = self._terms, self._solution.releases
+        is_tied = terms.project.is_of_torch(name) or self._matrix.stack.follows_torch(name)
+        if name not in releases or is_tied or terms.date is None:
+            return
+        present = releases[name].version
+        major, minor = (*numbers(present), 0)[:2]
+        series = f"=={major}.*" if major else f"==0.{minor}.*"
+        torchs_day = releases["torch"].uploaded if "torch" in releases else None
+        question = terms.question()._replace(date=max(terms.date, torchs_day or ""), dates={})
+        other = terms.project.resolver.newest({name: f">{present},{series}"}, question).get(name)
+        if other:
+            fault = "needs the network" if failure.needs_network else "fails"
+            why = f"with {name} {present}, importing {failure.imported.module} {fault}"
+            terms.pin(name, other.version, why)
 
     def explanation(self, failure: Failure) -> Diagnosis | None:
         """Return what `explain` makes of a failure, with only the findings that account for it."""

@@ -17,7 +17,9 @@ _MOST_CRASHES = 10
 _MARK = "envdoctor "
 _OFFLINE = {"HF_HUB_OFFLINE": "1", "MPLBACKEND": "agg", "NO_ALBUMENTATIONS_UPDATE": "1"}
 _IN_SITE_PACKAGES = Pattern(
-    r"site-packages/(.*)", matches={"/a/site-packages/basicsr/utils.py": "basicsr/utils.py"}
+    r"(?:^(?=\w+/)|site-packages/)(.*)",  # Cython's frames have relative paths.
+    matches={"/a/site-packages/basicsr/utils.py": "basicsr/utils.py", "h5py/h5.pyx": "h5py/h5.pyx"},
+    misses=["/usr/lib/python3.9/abc.py", "C:/Python39/Lib/abc.py", "<string>"],
 )
 _NO_LIBRARY = Pattern(
     "cannot open shared object file",
