@@ -716,6 +716,14 @@ def test_an_old_pin_that_fails_comes_forward_in_its_series_if_that_helps(later, 
     assert any("old==1.0" in each for each in run.report["plan"]["changes"]) == is_mended
 
 
+@pytest.mark.parametrize(("tool", "verdict"), [("wheel-stub", "unknown"), ("wheel", "healthy")])
+def test_a_dry_run_does_not_vouch_for_a_stub(tool, verdict, index, setup, tmp_path):
+    index.source("libs", "1.0", "2020-01-01", ran=tmp_path / "ran", build_requires=[tool])
+    report = setup("libs\n", *DRY).report
+    assert report["verdict"] == verdict
+    assert ("downloads it" in report["plan"]["steps"][-1]["text"]) == (verdict == "unknown")
+
+
 def test_a_package_that_has_ended_is_left_out_beside_a_later_torch(torches, setup):
     torches.wheel("torchtext", "0.18.0", "2024-04-24", "torch>=2.3.0")
     kept = setup("torch\ntorchtext\n", *DRY, "--gpu", "A100", day="2025-07-01")

@@ -35,10 +35,11 @@ def wheel_of(name, version, requires=(), files=None, tag="py3-none-any"):
     return f"{stem}-{tag}.whl", content.getvalue()
 
 
-def source_files(name, version, ran, requires=(), tool="os"):
+def source_files(name, version, ran, requires=(), tool="os", build_requires=()):
     """Return the files of a package whose build imports `tool`, and creates the file `ran`."""
     wheel, content = wheel_of(name, version, requires)
-    build_system = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]'
+    backend = 'build-backend = "backend"\nbackend-path = ["."]'
+    build_system = f"[build-system]\nrequires = {list(build_requires)}\n{backend}"
     return {
         "PKG-INFO": _metadata(name, version, requires).encode(),
         "pyproject.toml": build_system.encode(),
@@ -75,10 +76,10 @@ class DatedIndex(ThreadingHTTPServer):
     def wheel(self, name, version, day, *requires, files=None, tag="py3-none-any"):
         self._add(name, day, *wheel_of(name, version, requires, files, tag))
 
-    def source(self, name, version, day, *requires, ran, tool="os"):
+    def source(self, name, version, day, *requires, ran, **build):
         stem, content = f"{name.replace('-', '_')}-{version}", io.BytesIO()
         with tarfile.open(fileobj=content, mode="w:gz") as archive:
-            for file, data in source_files(name, version, ran, requires, tool).items():
+            for file, data in source_files(name, version, ran, requires, **build).items():
                 member = tarfile.TarInfo(f"{stem}/{file}")
                 member.size = len(data)
                 archive.addfile(member, io.BytesIO(data))

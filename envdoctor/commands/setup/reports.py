@@ -53,6 +53,11 @@ def proposal(solution: Solution, ignore: Collection[str]) -> Report:
     if plan.changes:
         changed = f"Resolved, with {len(plan.changes)} of the project's pins changed."
         headline = Headline(Verdict.UNKNOWN, f"{changed} The install will show if that works.")
+    for name in solution.releases:
+        if name in terms.sources and terms.sources[name].is_stub:
+            headline = Headline(
+                Verdict.UNKNOWN, f"Resolved, but your index has only a stub of {name}."
+            )
     if unread:
         not_checked.append(f"what {', '.join(unread)} will require")
         headline = Headline(Verdict.UNKNOWN, f"Resolved, except for what {unread[0]} requires.")

@@ -53,6 +53,11 @@ class SourceArchive(NamedTuple):
     build_requires: Tuple[str, ...] = ()
     """The names of the packages that its build asks for."""
 
+    @property
+    def is_stub(self) -> bool:
+        """Whether its build only downloads a wheel from elsewhere, as NVIDIA's wheel-stub does."""
+        return any(name.endswith("-stub") for name in self.build_requires)
+
 
 def read(version: str, url: str | None, variables: Mapping[str, str]) -> SourceArchive:
     """Fetch an archive and read it. `variables` are uv's, and may name the certificates."""

@@ -233,6 +233,8 @@ class Steps:
         elif options and (release.uploaded or "") >= options[-1]:
             options = []
         text = f"Build {name} from its source archive, which runs its code."
+        if self._terms.sources[name].is_stub:
+            text = f"Run the stub of {name}, which downloads it from its makers' own index."
         # Nothing says for sure whether a build has to see the environment, or must not.
         second_tries = [[] if NO_ISOLATION in options else [NO_ISOLATION]]
         need = self._terms.needs.get(name)
