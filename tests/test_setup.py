@@ -724,6 +724,15 @@ def test_a_dry_run_does_not_vouch_for_a_stub(tool, verdict, index, setup, tmp_pa
     assert ("downloads it" in report["plan"]["steps"][-1]["text"]) == (verdict == "unknown")
 
 
+def test_a_stub_that_fails_is_to_be_run_again_and_not_compiled(index, setup, tmp_path):
+    index.wheel("wheel-stub", "1.0", "2020-01-01")
+    build = {"build_requires": ["wheel-stub"], "tool": "mystery"}
+    index.source("libs", "1.0", "2020-01-01", ran=tmp_path / "ran", **build)
+    (step,) = setup("libs\n", *YES).finding("build-needed")["remedy"]
+    assert "pip install" in step["command"]
+    assert "libs==1.0" in step["command"]
+
+
 def test_a_package_that_has_ended_is_left_out_beside_a_later_torch(torches, setup):
     torches.wheel("torchtext", "0.18.0", "2024-04-24", "torch>=2.3.0")
     kept = setup("torch\ntorchtext\n", *DRY, "--gpu", "A100", day="2025-07-01")

@@ -107,9 +107,11 @@ def seen(
         cause = causes_in(outcome.stderr) or f"uv {outcome.problem}"
         title = f"{name} could not be installed."
         severity = WARNING if need and need.origin is None else ERROR
-        yield BUILD_NEEDED.finding(
-            severity, title, evidence=[cause], remedy=[steps.fix_step(want)], package=name
-        )
+        remedy = [steps.fix_step(want)]
+        if name in terms.sources and terms.sources[name].is_stub:  # There is nothing to compile.
+            title = f"{name} could not be downloaded from its makers' own index."
+            remedy = [steps.shown(step) for step in steps.installs() if step.package == name]
+        yield BUILD_NEEDED.finding(severity, title, evidence=[cause], remedy=remedy, package=name)
     unbuilt = {*builds, *terms.left_out, *(want.name for want in steps.left_to_fix())}
     missing, lacking = [], []
     by_error: dict[str, list[Failure]] = {}

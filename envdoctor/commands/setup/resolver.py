@@ -167,7 +167,7 @@ def causes_in(output: str) -> str:
     """Return the first and the last line of uv's error, which say what failed and why."""
     _, found, error = output.partition("error: ")
     lines = (error if found else output).partition("hint: ")[0].splitlines()
-    lines = [line.replace("cause: ", "").strip() for line in lines if line.strip()]
+    lines = [line.replace("cause: ", "").strip() for line in lines if any(map(str.isalnum, line))]
     fetching = [line for line in lines[1:-1] if line.startswith("Failed to fetch")]
     return ": ".join(dict.fromkeys([*lines[:1], *fetching[:1], *lines[-1:]]))
 
