@@ -308,6 +308,7 @@ def test_a_gpu_that_is_not_found_gets_the_steps_that_tell_why():
         ("ImportError: /env/a.so: undefined symbol: _ZN3foo3barEv", CLASH, "rebuild"),
         ("RuntimeError: this version of a requires version >= 0.4.14", CLASH, "message accepts"),
         ("OSError: PortAudio library not found", MISSING, "libportaudio2"),
+        ("RuntimeError: ffmpeg or ffprobe could not be found!", MISSING, "FFmpeg"),
         ("OSError: Cairo library not found", MISSING, "what the message names"),
         ("ModuleNotFoundError: No module named 'fcntl'", MISSING, "WSL"),
         ("AttributeError: 'FreeTypeFont' object has no attribute 'getsize'", CLASH, "'pillow<10'"),
