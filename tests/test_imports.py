@@ -448,7 +448,13 @@ def test_a_provider_that_is_not_valid_python_costs_that_one_fact(bare):
     install(bare, "app 1.0", {"app.py": "from lib import name\nimport pkg_resources"})
     found = follow(bare)
     assert places(found) == ["app.py, line 2: pkg_resources"]
-    assert "lib.py: it is not valid Python: line 1" in found.gaps[0]
+    assert "lib.py: Python {}.{} cannot parse it: line 1".format(*sys.version_info) in found.gaps[0]
+
+
+def test_only_the_first_files_that_cannot_be_parsed_are_listed(bare):
+    for number in range(5):
+        install(bare, f"old{number} 1.0", {f"old{number}.py": "print 'old'"})
+    assert follow(bare, deep=True).gaps[3:] == ("the imports of 2 more such files",)
 
 
 def listed(*labels, imports=None, **options):
@@ -498,7 +504,7 @@ def test_deep_imports_the_stack_and_overrules_or_confirms_a_prediction(bare):
     bare.write("torch/__init__.py", "__version__ = '2.13.0'")
     install(bare, "lib 1.0", {"lib.py": ""})
     install(bare, "fails 1.0", {"fails.py": "from lib import gone"})
-    hidden_patch = "import lib\nvars(lib)['go' + 'ne'] = 1\nfrom lib import gone"
+    hidden_patch = "import lib\nnames = vars(lib)\nnames['go' + 'ne'] = 1\nfrom lib import gone"
     install(bare, "works 1.0", {"works.py": hidden_patch})
     install(bare, "pandas 99.0", {"pandas.py": "raise ValueError('dtype size changed')"})
     findings = envdoctor.check(bare.python, deep=True, timeout=60).findings

@@ -93,7 +93,7 @@ def test_a_notebook_is_read_cell_by_cell_without_its_magics(shelf, write):
     ]
     found = follow(shelf, write({"a.ipynb": notebook(*cells)}) / "a.ipynb")
     assert places(found) == ["a.ipynb, cell 2, line 4: one", "a.ipynb, cell 5, line 1: three"]
-    assert "a.ipynb, cell 4: it is not valid Python" in found.gaps[0]
+    assert found.gaps[0].startswith("the imports of a.ipynb, cell 4: Python 3.")
 
 
 @pytest.mark.parametrize(

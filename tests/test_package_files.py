@@ -70,6 +70,7 @@ PEFT = {
     "peft/core.py": "def run(a, b):\n    pass\n",
     "peft/extra/rare.py": "x = 1\n",
     "peft/tests/test_it.py": "x = 1\n",
+    "peft/benchmarks/speed.py": "x = 1\n",
     "tests/__init__.py": "x = 1\n",
 }
 
@@ -84,6 +85,7 @@ PEFT = {
         ("peft/core.py", "run = None", None),
         ("peft/extra/rare.py", None, "warning"),
         ("peft/tests/test_it.py", None, None),
+        ("peft/benchmarks/speed.py", None, None),
         ("tests/__init__.py", None, None),
     ],
 )

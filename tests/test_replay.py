@@ -101,6 +101,19 @@ CASES = [
     (f"a = [1]\ndef f():\n    a.clear()\nif id(1):\n    f()\nif a:\n    {GONE}", False),
     (f"a = [1]\ndef f(x):\n    x.clear()\nf(x=a)\nif a:\n    {GONE}", False),
     (f"a = b = [1]\na.clear()\nif b:\n    {GONE}", False),
+    (f"ON = True\nvars()['ON'] = False\nif ON:\n    {GONE}", False),
+    (f"ON = True\nlocals().update(ON=False)\nif ON:\n    {GONE}", False),
+    (f"import sys\nON = 1\nsetattr(sys.modules[__name__], 'ON', 0)\nif ON:\n    {GONE}", False),
+    (f"import sys\nON = 1\nsys.modules[__name__].ON = 0\nif ON:\n    {GONE}", False),
+    ("import lib\nsetattr(lib, 'other', 1)\nlib.gone", True),
+    ("import lib\nfor n in iter(['GONE']):\n    setattr(lib, n.lower(), 1)\nlib.gone", False),
+    ("import lib\nvars(lib).update(gone=1)\nlib.gone", False),
+    ("import lib\nlib.__dict__['gone'] = 1\nlib.gone", False),
+    (f"import lib\nsetattr(lib, 'kept', 0)\nif lib.kept:\n    {GONE}", False),
+    (f"def f():\n on = 1\n def g():\n  nonlocal on\n  on = 0\n g()\n if on: {GONE}\nf()", False),
+    (f"a = [1]\nd = {{'k': a}}\nd['k'].clear()\nif a:\n    {GONE}", False),
+    (f"d = {{'k': [1]}}\na = d['k']\na.clear()\nif d['k']:\n    {GONE}", False),
+    (f"a = [1]\nfor b in (a,):\n    b.clear()\nif a:\n    {GONE}", False),
     (f"ON = 0\nclass A:\n    ON = 1\n    class B:\n        if ON:\n            {GONE}", False),
     (f"for n in [1]:\n    while 0:\n        0\n    else:\n        break\nelse:\n    {GONE}", False),
     (f"import os\nos.environ.update(BY_NAME='1')\nif not os.getenv('BY_NAME'):\n    {GONE}", False),
@@ -109,6 +122,11 @@ CASES = [
     (DATACLASS.format("") + WITH_DEFAULT, sys.version_info >= (3, 11)),
     (DATACLASS.format("(frozen=True)") + WITH_DEFAULT, False),
 ]
+if sys.version_info >= (3, 8):
+    CASES += [
+        (f"ON = 1\nid(1) and (ON := 0)\nif ON:\n    {GONE}", False),
+        (f"ON = 1\n[ON := 0 for _ in [1]]\nif ON:\n    {GONE}", False),
+    ]
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from typing import Mapping
 from envdoctor.model.patterns import Pattern
 from envdoctor.parse.python_nodes import dotted_name, key_of, string_of
 
-SIGNS_AT_TOP = ("vars()", "locals()", "exec(", "__path__", ":=")
+SIGNS_AT_TOP = ("vars()", "locals()", "exec(", "__path__")
 """Words that matter only outside functions and classes."""
 
 _SIGNS = ("globals()", "sys.modules", "sys.meta_path", "setattr(", "def __getattr__(")
@@ -45,7 +45,6 @@ class Dynamics:
         self.open_names = False
         self.open_submodules = False
         self.replaces_itself = False
-        self.uncertain: set[str] = set()
         self.made_names: set[str] = set()
 
     def made_modules(self) -> set[str]:
@@ -88,10 +87,7 @@ class Dynamics:
         elif isinstance(node, ast.Subscript) and _is_sys(node.value, "modules"):
             self._entry(key_of(node), isinstance(node.ctx, ast.Store))
         elif at_top and isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            if node.id == "__path__":
-                self.open_submodules = True
-            elif type(parent).__name__ == "NamedExpr":
-                self.uncertain.add(node.id)
+            self.open_submodules |= node.id == "__path__"
         else:
             self._texts.add(self._pattern(node))
 

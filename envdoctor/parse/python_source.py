@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import sys
 from importlib.util import decode_source
 from typing import Callable, FrozenSet, Iterable, Iterator, NamedTuple, Optional, Tuple, TypeVar
 
@@ -17,6 +18,7 @@ _GLOBAL_STATEMENT = Pattern(
     matches={"    global a, b\n": "a, b"},
     misses=["the global state of it\n"],
 )
+_NAMED_EXPRESSION = Pattern(r"\b(\w+) *:=", matches={"if (found := f()):": "found"})
 _NAME = Pattern(r"\w+", matches={"a_1, b": "a_1"})
 T = TypeVar("T")
 _BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
@@ -29,6 +31,11 @@ _HAS_OPERANDS = (
 
 class InvalidSource(ValueError):
     """The file is not Python that this interpreter can parse. The message gives the reason."""
+
+    @property
+    def explanation(self) -> str:
+        """The reason as a clause. It names this Python, as a later one may take the file."""
+        return f"Python {sys.version_info.major}.{sys.version_info.minor} cannot parse it: {self}"
 
 
 class Need(NamedTuple):
@@ -100,9 +107,11 @@ def read_statements(source: bytes) -> tuple[str, list[ast.stmt]]:
     return _reading(source, lambda text: (text, parse_without_functions(text).body))
 
 
-def names_made_global(text: str) -> set[str]:
-    """Return the names in a file's `global` statements."""
-    return {name for names in _GLOBAL_STATEMENT.findall(text) for name in _NAME.findall(names)}
+def names_set_from_within(text: str) -> set[str]:
+    """Return the names that a file sets by `global`, by `nonlocal` or within an expression."""
+    lists = _GLOBAL_STATEMENT.findall(text.replace("nonlocal ", "global "))
+    lists += _NAMED_EXPRESSION.findall(text) if ":=" in text else ()
+    return {name for names in lists for name in _NAME.findall(names)}
 
 
 def _reading(source: bytes | str, read: Callable[[str], T]) -> T:
@@ -150,14 +159,12 @@ class _Reader:
         dynamics = self._dynamics
         if any(sign in outline for sign in (*signs, *python_dynamics.SIGNS_AT_TOP)):
             dynamics.scan(tree)
-        self._uncertain |= names_made_global(text)
+        self._uncertain |= names_set_from_within(text)
 
         is_lazy = self._read_lazy_table()
         is_replaced = dynamics.replaces_itself and not is_lazy
         has_getattr = "__getattr__" in self._names and not is_lazy and self._served is None
-        uncertain = self._uncertain.union(
-            self._typing_names, dynamics.uncertain, self._served or ()
-        )
+        uncertain = self._uncertain.union(self._typing_names, self._served or ())
         return ModuleSource(
             needs=tuple(need for need in self._needs if not self._provides(need)),
             names=frozenset(self._names),

@@ -19,6 +19,8 @@ from envdoctor.probes.pytorch.damage import is_whole
 
 _MOST_PATHS = 20
 _WRITE_A_RECORD = ("", "pip", "uv")
+_OFTEN_PRUNED = frozenset(("benchmark", "benchmarks", "doc", "docs", "example", "examples"))
+"""Folders that people delete to make an image smaller."""
 _ANY_DEPTH = 99
 _DEPTH_IN_THE_STACK, _DEPTH_IN_DEPENDENCIES = 2, 1
 """How many folders deep the files are looked at: numpy/linalg/_linalg.py lies two deep."""
@@ -66,6 +68,8 @@ def _lost_files(subject: Subject, installed: InstalledDistributions) -> Iterator
     if not lost:
         return
     needed = [file for file in lost if file in entries] or _run_by_import(lost, subject, installed)
+    if not needed and all(_OFTEN_PRUNED.intersection(file.split("/")) for file in lost):
+        return
     kind = FileFaultKind.GONE if needed else FileFaultKind.INCOMPLETE
     files = list(dict.fromkeys([*needed, *lost]))[:_MOST_PATHS]
     yield subject.fault(kind, map(subject.path, files))

@@ -65,7 +65,7 @@ def read(
     if unfound is None:
         gaps.append("whether the imported packages are installed: Python gave no answer")
     failures = [each for each in failures if each.pair.provider or each.module in (unfound or ())]
-    gaps += [f"the imports of {file}: {why}" for file, why in providers.modules.unread.items()]
+    gaps += _unread(providers.modules.unread)
     if unfinished:
         gaps.append(_out_of_budget(unfinished, deep))
     return Imports(tuple(failures), tuple(refuted), tuple(gaps), code)
@@ -173,6 +173,16 @@ def _unfound(
     output = children.start(interpreter.python.executable, *arguments).wait().stdout
     _, marker, answer = output.partition(_MARKER)
     return answer.partition("\n")[0].strip().split(",") if marker else None
+
+
+def _unread(reasons: dict[str, str]) -> list[str]:
+    """Return the lines of "Not checked" for the first few files that could not be read."""
+    lines = [f"the imports of {file}: {why}" for file, why in reasons.items()]
+    if len(lines) > _MOST_NAMED:
+        lines[_MOST_NAMED:] = [
+            f"the imports of {count(len(lines) - _MOST_NAMED, 'more such file')}"
+        ]
+    return lines
 
 
 def _out_of_budget(unfinished: list[str], deep: bool) -> str:

@@ -128,7 +128,7 @@ class Modules:
         try:
             return python_source.read_statements(self.text(module).encode("latin-1"))
         except python_source.InvalidSource as error:
-            self.unread[module.file or module.name] = f"it is not valid Python: {error}"
+            self.unread[module.file or module.name] = error.explanation
             return "", []
 
     def registered(self, module: Module) -> list[str]:
@@ -197,7 +197,7 @@ class Modules:
         try:
             return python_source.read_source(content, module.name, bool(module.folders))
         except python_source.InvalidSource as error:
-            self.unread[module.file] = f"it is not valid Python: {error}"
+            self.unread[module.file] = error.explanation
             return python_source.OPAQUE
 
 

@@ -113,7 +113,7 @@ class Project:
             try:
                 needs = read_needs(code, file.module, file.path.endswith("__init__.py"))
             except InvalidSource as error:
-                self.gaps.append(f"the imports of {place}: it is not valid Python: {error}")
+                self.gaps.append(f"the imports of {place}: {error.explanation}")
                 continue
             for need in needs:
                 self._judge(need, file, place)

@@ -8,9 +8,10 @@ import contextlib
 import operator
 from typing import TYPE_CHECKING, Any, Callable, Sequence
 
-from envdoctor.parse.python_nodes import dotted_name, key_of
+from envdoctor.parse.python_nodes import dotted_name, key_of, string_of
 from envdoctor.probes.python.imports.replay import calls, library
 from envdoctor.probes.python.imports.replay.values import (
+    ANY_NAME,
     UNKNOWN,
     Class,
     Failure,
@@ -35,6 +36,7 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.NotIn: lambda item, items: item not in items,
 }
 _CONTAINERS = (tuple, list, set, dict)
+_NAMESPACES = ("globals", "locals", "vars")
 MOST_ROUNDS = 64
 """The longest loop that is replayed."""
 
@@ -76,6 +78,7 @@ class Evaluator:
         elif isinstance(target, ast.Starred):
             self.bind(target.value, UNKNOWN)
         elif isinstance(target, ast.Attribute):
+            self.note_patch(target.value, target.attr)
             owner = self.evaluate(target.value)
             if isinstance(owner, Reference):
                 self.importer.patched.add(f"{owner.path}.{target.attr}")
@@ -86,20 +89,37 @@ class Evaluator:
             self.forget_names_set_by_text(target)
 
     def forget_names_set_by_text(self, node: ast.AST) -> None:
-        """Make the module's values unknown if a node is `exec()`, or writes to `globals()`."""
-        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
-            writes = node.func.attr == "update" and _is_a_call_of(node.func.value, "globals")
-        elif isinstance(node, ast.Subscript):
-            writes = isinstance(node.ctx, ast.Store) and _is_a_call_of(node.value, "globals")
-        else:
-            writes = _is_a_call_of(node, "exec")
-        if writes:
-            scope = self.scope
-            while scope.outer:
-                scope = scope.outer
-            for name, value in scope.names.items():
-                if not (isinstance(value, Reference) or name.startswith("__")):
-                    scope.names[name] = UNKNOWN
+        """Make unknown the names that a node may set without spelling them as targets."""
+        if isinstance(node, ast.Call) and dotted_name(node.func) == "setattr" and node.args[1:]:
+            self.note_patch(node.args[0], string_of(node.args[1]) or ANY_NAME)
+        elif _is_a_call_of(node, "exec"):
+            self._forget_the_modules_values()
+        namespace = _written_mapping(node)
+        if isinstance(namespace, ast.Attribute) and namespace.attr == "__dict__":
+            self.note_patch(namespace.value, ANY_NAME)
+        elif isinstance(namespace, ast.Call) and dotted_name(namespace.func) in _NAMESPACES:
+            if namespace.args:
+                self.note_patch(namespace.args[0], ANY_NAME)
+            else:
+                self._forget_the_modules_values()
+
+    def note_patch(self, owner: ast.AST, name: str) -> None:
+        """Note that the code may set an attribute of something imported, or of its own module."""
+        if isinstance(owner, ast.Subscript) and dotted_name(key_of(owner)) == "__name__":
+            self._forget_the_modules_values()
+        first, *rest = dotted_name(owner).split(".")
+        scope = self._scope_with(first)
+        if scope and isinstance(scope.names[first], Reference):
+            self.importer.patched.add(".".join([scope.names[first].path, *rest, name]))
+
+    def _forget_the_modules_values(self) -> None:
+        """Make unknown all that the module has bound, but for its imports."""
+        scope = self.scope
+        while scope.outer:
+            scope = scope.outer
+        for name, value in scope.names.items():
+            if not (isinstance(value, Reference) or name.startswith("__")):
+                scope.names[name] = UNKNOWN
 
     def forget_contents(self, node: ast.AST) -> None:
         """Make unknown the list, set or dictionary that a name stands for, as it may change."""
@@ -161,6 +181,7 @@ class Evaluator:
         items = self._items(node.elts)
         if items is None:
             return UNKNOWN
+        items = self._as_parts(items, node.elts)
         if isinstance(node, ast.Set):
             return library.computed(set, items)
         return items if isinstance(node, ast.List) else tuple(items)
@@ -168,8 +189,14 @@ class Evaluator:
     def _dictionary(self, node: ast.Dict) -> Any:
         """Evaluate the display of a dictionary."""
         keys = [self.evaluate(key) if key else UNKNOWN for key in node.keys]
-        values = [self.evaluate(value) for value in node.values]
+        values = self._as_parts([self.evaluate(value) for value in node.values], node.values)
         return dict(zip(keys, values)) if is_plain(keys) else UNKNOWN
+
+    def _as_parts(self, values: list[Any], nodes: Sequence[ast.AST]) -> list[Any]:
+        """Return a container's values. One that could change under another name is unknown."""
+        for node in nodes:
+            self.forget_contents(node)
+        return [UNKNOWN if isinstance(each, (list, set, dict)) else each for each in values]
 
     def _comprehension(self, node: ast.ListComp | ast.GeneratorExp) -> Any:
         """Evaluate a comprehension with one loop over known items."""
@@ -266,10 +293,8 @@ class Evaluator:
         return True
 
     def _named(self, node: Any) -> Any:
-        """Evaluate `name := value`."""
-        value = self.evaluate(node.value)
-        self.bind(node.target, value)
-        return value
+        """Evaluate `name := value`. The name stays unknown."""
+        return self.evaluate(node.value)
 
     def _call(self, node: ast.Call) -> Any:
         """Evaluate a call."""
@@ -306,6 +331,15 @@ class Evaluator:
 def _is_a_call_of(node: ast.AST, function: str) -> bool:
     """Whether a node calls the function of this name."""
     return isinstance(node, ast.Call) and dotted_name(node.func) == function
+
+
+def _written_mapping(node: ast.AST) -> ast.AST | None:
+    """Return the `mapping` of `mapping[key] = value` or of `mapping.update()`."""
+    if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
+        return node.value
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+        return node.func.value if node.func.attr == "update" else None
+    return None
 
 
 def _truth_of(value: Any) -> bool | None:

@@ -13,12 +13,13 @@ import sys
 from typing import Any, Callable, Iterator
 
 from envdoctor.model.versions import normal_name, numbers
-from envdoctor.parse.python_source import names_made_global
+from envdoctor.parse.python_source import names_set_from_within
 from envdoctor.probes.python.imports.modules import Module, top_of
 from envdoctor.probes.python.imports.providers import Lack, Providers
 from envdoctor.probes.python.imports.replay import library
 from envdoctor.probes.python.imports.replay.statements import Frame, Leave
 from envdoctor.probes.python.imports.replay.values import (
+    ANY_NAME,
     UNKNOWN,
     Failure,
     Function,
@@ -290,7 +291,7 @@ class Importer:
         Returns whether it is a failure.
         """
         path = f"{lack.module}.{lack.name}" if lack.name else lack.module
-        if path in self.patched:
+        if path in self.patched or f"{lack.module}.{ANY_NAME}" in self.patched:
             return False
         failure = Failure(kind, lack, by, line)
         self._raise_unless_counted(failure)
@@ -355,7 +356,7 @@ class Importer:
         self.files_left -= 1
         text, body = self._modules.statements(module)
         self.guesses += module.file in self._modules.unread
-        scope = Scope(Source(module, text, names_made_global(text)))
+        scope = Scope(Source(module, text, names_set_from_within(text)))
         scope.names.update(__name__=module.name, __package__=module.package)
         return scope, body
 

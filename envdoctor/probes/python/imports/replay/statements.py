@@ -73,10 +73,7 @@ class Frame(Evaluator):
             if not isinstance(node.ctx, ast.Load):
                 self.scope.names[node.id] = UNKNOWN
         elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
-            first, _, rest = dotted_name(node).partition(".")
-            owner = self.scope.names.get(first)
-            if isinstance(owner, Reference):
-                self.importer.patched.add(f"{owner.path}.{rest}")
+            self.note_patch(node.value, node.attr)
         elif isinstance(node, _DEFINITIONS):
             self.scope.names[node.name] = UNKNOWN
         elif type(node).__name__ in ("MatchAs", "MatchStar"):

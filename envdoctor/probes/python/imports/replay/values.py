@@ -25,6 +25,8 @@ class Unknown:
 
 
 UNKNOWN = Unknown()
+ANY_NAME = "*"
+"""The last part of a patched path where the name is computed."""
 
 
 class Reference:
@@ -47,7 +49,7 @@ class Source:
     def __init__(self, module: Module, text: str, changing: set[str]) -> None:
         self.module, self.text = module, text
         self.changing = changing
-        """The names in `global` statements, whose values any call may have changed."""
+        """The names that another scope may set, as by `global`. Their values are unknown."""
         self.defers_annotations = False
         self.stars: list[str] = []
         """The modules from which it has imported every name so far."""
