@@ -5,7 +5,7 @@ Pillow's `getcolors` would add a fifth to the time of decoding, and lets no othe
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, Iterator, NamedTuple
 
 from envdoctor.labels.blocks import Colour, Value
 from envdoctor.labels.files.pixels import Page
@@ -13,6 +13,7 @@ from envdoctor.parse.text import Unreadable
 
 _MOST_COLOURS = 4096
 _WITHOUT_PADDING = 0xFFFFFF
+_BITS_OF_A_RUN = 32
 
 
 class Colours(NamedTuple):
@@ -28,23 +29,38 @@ def count(page: Page, numpy: Any) -> Colours:
     counts: dict[int, int] = {}
     firsts: dict[int, int] = {}
     for offset, pixels in page.strips():
-        starts = numpy.append(0, numpy.flatnonzero(pixels[1:] != pixels[:-1]) + 1)
-        runs = pixels[starts] & _WITHOUT_PADDING
-        packed = numpy.unique(runs)
-        _require_few(len(packed))
-        colour_of_run = packed.searchsorted(runs)
-        sums = numpy.bincount(colour_of_run, numpy.diff(numpy.append(starts, pixels.size)))
-        for index, (colour, number) in enumerate(zip(packed.tolist(), sums.tolist())):
-            if colour not in counts:
-                counts[colour] = 0
-                firsts[colour] = offset + int(starts[(colour_of_run == index).argmax()])
-            counts[colour] += int(number)
+        for colour, number, first in _colours_of_strip(pixels, numpy):
+            counts[colour] = counts.get(colour, 0) + number
+            firsts.setdefault(colour, offset + first)
         _require_few(len(counts))
     values = _values_of(list(counts))
     return Colours(
         {values[colour]: number for colour, number in counts.items()},
         {values[colour]: page.position(first) for colour, first in firsts.items()},
     )
+
+
+def _colours_of_strip(pixels: Any, numpy: Any) -> Iterator[tuple[int, int, int]]:
+    """Return each colour of a flat array, with its count and the index of its first pixel."""
+    edges = _edges_of_runs(pixels, numpy)
+    starts = edges[:-1]
+    # With the colour above the run's number, one plain sort orders the runs by both.
+    keys = (pixels[starts] & _WITHOUT_PADDING).astype("i8") << _BITS_OF_A_RUN
+    keys |= numpy.arange(len(starts))
+    keys.sort()
+    colours, runs = keys >> _BITS_OF_A_RUN, keys & (1 << _BITS_OF_A_RUN) - 1
+    groups = _edges_of_runs(colours, numpy)[:-1]
+    _require_few(len(groups))
+    sums = numpy.add.reduceat((edges[1:] - starts)[runs], groups)
+    return zip(colours[groups].tolist(), sums.tolist(), starts[runs[groups]].tolist())
+
+
+def _edges_of_runs(values: Any, numpy: Any) -> Any:
+    """Return the index at which each run of equal values begins, and then the array's length."""
+    is_edge = numpy.empty(len(values) + 1, bool)
+    is_edge[0] = is_edge[-1] = True
+    numpy.not_equal(values[1:], values[:-1], out=is_edge[1:-1])
+    return is_edge.nonzero()[0]
 
 
 def _require_few(colours: int) -> None:
