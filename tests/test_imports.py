@@ -294,6 +294,7 @@ def test_a_lazy_package_is_judged_by_the_history(bare):
 
 def test_a_module_that_torchvision_dropped_is_an_api_mismatch(env):
     env.record("torchvision", "0.29.1", files=["torchvision/__init__.py"])
+    env.write("torchvision/__init__.py")  # The stand-in's own would end the import first.
     env.write("torchvision/transforms/__init__.py")
     text = "from torchvision.transforms.functional_tensor import rgb_to_grayscale"
     install(env, "basicsr 1.4.2", {"basicsr/__init__.py": text}, requires="torchvision")
