@@ -716,6 +716,22 @@ def test_an_old_pin_that_fails_comes_forward_in_its_series_if_that_helps(later, 
     assert any("old==1.0" in each for each in run.report["plan"]["changes"]) == is_mended
 
 
+def test_one_failure_gets_one_remedy_at_a_time(index, setup):
+    for version, text in (("3.20.3", "1"), ("4.23.2", "no JSON")):
+        code = f"def FieldDescriptor(): return {text!r}"
+        files = {"google/protobuf/__init__.py": "", "google/protobuf/descriptor.py": code}
+        files["google/_upb/_message.abi3.so"] = ""
+        index.wheel("protobuf", version, "2017-01-01", files=files)
+    generated = "from google.protobuf import descriptor as _descriptor\n"
+    generated += "_A = _descriptor.FieldDescriptor()\nimport json\njson.loads(_A)"
+    files = {"app/__init__.py": "from . import a_pb2", "app/a_pb2.py": generated}
+    index.wheel("app", "1.0", "2017-01-01", "protobuf", files=files)
+    index.wheel("app", "2.0", dates.of_python(PYTHON), "protobuf>=4")
+    run = setup("app==1.0\n", *YES, files={"a.py": "import app"})
+    assert (run.packages["app"], run.packages["protobuf"]) == ("1.0", "3.20.3")
+    assert run.report["verdict"] == "healthy"
+
+
 @pytest.mark.parametrize(("tool", "verdict"), [("wheel-stub", "unknown"), ("wheel", "healthy")])
 def test_a_dry_run_does_not_vouch_for_a_stub(tool, verdict, index, setup, tmp_path):
     index.source("libs", "1.0", "2020-01-01", ran=tmp_path / "ran", build_requires=[tool])

@@ -53,16 +53,27 @@ class Advisor:
                         self._terms.add(want)
 
     def advise(self, failures: Sequence[Failure]) -> None:
-        """Add the bound or the package that each cause of a failure calls for, if one does."""
+        """Add the bound or the package that each cause of a failure calls for, if one does.
+
+        What the installed files show comes first. A package that this has helped gets no second
+        remedy in the same round, as the two may contradict each other.
+        """
+        foreseen, helped = failing_imports(self._snapshot, self._matrix), set()
+        for failed in foreseen:
+            before, importer = self._terms.question(), failed.pair.importer
+            self._supply(failed.module, failed.name, importer or "a package")
+            if self._terms.question() != before:
+                helped.add(importer or "")
         for failure in {each.error: each for each in reversed(failures)}.values():
             before = self._terms.question()
+            if helped.intersection(self._packages_in(failure)) or self.edit_for(failure):
+                continue
             for way in (self._without_a_display, self._by_names, self._by_explain, self._by_dates):
-                if self._terms.question() == before and not self.edit_for(failure):
+                if self._terms.question() == before:
                     way(failure)
-        for failed in failing_imports(self._snapshot, self._matrix):
-            before, (importer, _, provider, _) = self._terms.question(), failed.pair
-            self._supply(failed.module, failed.name, importer or "a package")
-            if self._terms.question() == before and not self._edit(failed):
+        for failed in foreseen:
+            importer, _, provider, _ = failed.pair
+            if importer not in helped and not self._edit(failed):
                 self._take_from_one_time(importer or "", provider or "")
 
     def take_a_later_release(self, name: str, failure: Failure) -> None:
@@ -122,11 +133,15 @@ class Advisor:
     def importer(self, failure: Failure) -> str | None:
         """Return the package whose line failed; None if the project's own import did."""
         provider = self._owner(failure.lacking[0]) if failure.lacking else None
-        owners = [self._owner(file.partition("/")[0]) for file, _ in reversed(failure.frames)]
-        owners = [each for each in owners if each]
+        owners = self._packages_in(failure)
         if not (owners or failure.lacking):  # A compiled module has no frame.
             return self._owner(failure.imported.module)
         return next((each for each in owners if each != provider), None)
+
+    def _packages_in(self, failure: Failure) -> list[str]:
+        """Return the packages through which a failure went, the innermost first."""
+        owners = (self._owner(file.partition("/")[0]) for file, _ in reversed(failure.frames))
+        return [each for each in owners if each]
 
     def _owner(self, module: str) -> str | None:
         """Return the installed distribution that has a module, or a file at the top."""
