@@ -12,7 +12,7 @@ import sys
 import pytest
 
 from envdoctor import cli, explain
-from envdoctor.commands.setup import dates, pythons, uv_program
+from envdoctor.commands.setup import dates, pythons, retries, uv_program
 from envdoctor.installers.pins import NamedIndex
 from envdoctor.knowledge.matrix import load
 from envdoctor.model.versions import satisfies
@@ -730,6 +730,18 @@ def test_one_failure_gets_one_remedy_at_a_time(index, setup):
     run = setup("app==1.0\n", *YES, files={"a.py": "import app"})
     assert (run.packages["app"], run.packages["protobuf"]) == ("1.0", "3.20.3")
     assert run.report["verdict"] == "healthy"
+
+
+def test_a_retry_takes_from_explains_plan_only_what_bears_on_the_failure(index, setup, monkeypatch):
+    for name in ("helper", "other"):
+        for version in (1, 2):
+            index.wheel(name, f"{version}.0", "2024-01-01", files={f"{name}.py": f"V = {version}"})
+    error = "numpy.dtype size changed, may indicate binary incompatibility. Expected 96, got 88"
+    code = f"import helper\nif helper.V == 2: raise ValueError({error!r})"
+    index.wheel("app", "1.0", "2024-01-01", "helper", files={"app.py": code})
+    monkeypatch.setattr(retries, "_requirements_in", lambda _: [("helper", "<2"), ("other", "<2")])
+    run = setup("app\nother==2.0\n", *YES, files={"a.py": "import app"})
+    assert run.packages == {"app": "1.0", "helper": "1.0", "other": "2.0"}
 
 
 @pytest.mark.parametrize(("tool", "verdict"), [("wheel-stub", "unknown"), ("wheel", "healthy")])

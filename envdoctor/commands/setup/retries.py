@@ -181,15 +181,28 @@ class Advisor:
                 terms.add(want)
 
     def _by_explain(self, failure: Failure) -> None:
-        """Take over the bounds that the plan of `explain` installs."""
-        explanation = self.explanation(failure)
-        if explanation and explanation.findings:
-            self._take_bounds(explanation.plan.steps, explanation.findings[0].title)
+        """Take over those bounds in the plan of `explain` that bear on a failure.
 
-    def _take_bounds(self, steps: Iterable[Step], why: str) -> None:
-        """Require what some steps would install, other than torch and what is there already."""
+        That plan also mends whatever else is wrong with the environment.
+        """
+        concerned = self._concerned(failure)
+        explanation = self.explanation(failure) if concerned else None
+        if explanation and explanation.findings:
+            planned = _requirements_in(explanation.plan.steps)
+            bounds = [(name, specifier) for name, specifier in planned if name in concerned]
+            self._take_bounds(bounds, explanation.findings[0].title)
+
+    def _concerned(self, failure: Failure) -> set[str]:
+        """Return the packages that a failure went through or lacks, and those that they require."""
+        modules = [failure.imported.module, failure.lacking[0] if failure.lacking else ""]
+        names = {*self._packages_in(failure), *filter(None, map(self._owner, modules))}
+        installed = filter(None, map(self._snapshot.distribution, names))
+        return names.union(needed for each in installed for needed, _ in each.dependencies)
+
+    def _take_bounds(self, bounds: Iterable[tuple[str, str]], why: str) -> None:
+        """Require some packages' specifiers, other than torch's and those that are met already."""
         terms, versions = self._terms, self._solution.versions
-        for name, specifier in _requirements_in(steps):
+        for name, specifier in bounds:
             if terms.project.is_of_torch(name) or name in terms.absent:
                 continue
             if name not in versions and self._matrix.names.is_distribution(name):
