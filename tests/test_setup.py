@@ -159,8 +159,10 @@ def new_torch(index, monkeypatch):
         pytest.skip("this release of torch has no wheel for this Python")
     vision = {"torchvision/__init__.py": "", "torchvision/transforms/__init__.py": ""}
     vision["torchvision/transforms/_functional_tensor.py"] = "def rgb_to_grayscale(): return 'grey'"
+    hub = "import socket\ndef load(): socket.getaddrinfo('localhost', 80)"
     for torch, torchvision in (("2.7.1", "0.22.1"), ("2.8.0", "0.23.0")):
-        index.wheel("torch", torch, "2025-06-04")
+        files = {"torch/__init__.py": "", "torch/hub.py": hub}
+        index.wheel("torch", torch, "2025-06-04", files=files)
         index.wheel("torchvision", torchvision, "2025-06-04", files=vision)
     monkeypatch.setattr(NamedIndex, "of_variant", lambda *_: NamedIndex("own", index.url))
     return index
@@ -714,6 +716,24 @@ def test_an_old_pin_that_fails_comes_forward_in_its_series_if_that_helps(later, 
     is_mended = kept == "1.1"
     assert (run.packages["old"], run.report["verdict"] == "healthy") == (kept, is_mended)
     assert any("old==1.0" in each for each in run.report["plan"]["changes"]) == is_mended
+
+
+def test_a_package_that_downloads_through_torch_comes_forward(new_torch, setup):
+    eager = {"vision.py": "import torch.hub; torch.hub.load()"}
+    new_torch.wheel("vision", "0.6.0", "2021-10-01", files=eager)
+    new_torch.wheel("vision", "0.6.1", "2021-10-02")
+    files = {"a.py": "import vision"}
+    run = setup("torch\nvision==0.6\n", *YES, "--gpu", "RTX 5090", files=files)
+    assert run.packages["vision"] == "0.6.1"
+
+
+def test_a_package_that_could_not_be_fetched_is_to_be_fetched_again(index, setup):
+    index.wheel("setuptools", "60.0", "2021-12-20")
+    index.wheel("wheel", "0.37", "2021-12-20")
+    address = f"git+{index.root}/clip.git"
+    (step,) = setup(f"clip @ {address}\n", *YES, "--no-redact").finding("build-needed")["remedy"]
+    assert "pip install" in step["command"]
+    assert address in step["command"]
 
 
 def test_one_failure_gets_one_remedy_at_a_time(index, setup):

@@ -27,6 +27,11 @@ _BUILD_RAN = Pattern(
 )
 
 
+def has_run_a_build(outcome: Outcome) -> bool:
+    """Whether a step failed in a package's build, and not while fetching it."""
+    return bool(_BUILD_RAN.search(outcome.stderr))
+
+
 def refuse_existing(folder: str) -> None:
     """Raise UsageError if something is in the place of the environment."""
     is_empty_folder = os.path.isdir(folder) and not os.listdir(folder)
@@ -87,7 +92,7 @@ class Installer:
                 self._say(step.text)
                 outcome = self.run(step)
             for options in step.second_tries:
-                if outcome.problem and _BUILD_RAN.search(outcome.stderr):
+                if outcome.problem and has_run_a_build(outcome):
                     second = self.run(step._replace(options=options))
                     outcome = outcome if second.problem else second
             self._note(step, outcome)

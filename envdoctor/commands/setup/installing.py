@@ -69,15 +69,15 @@ class Installation:
     def _best_attempt(self) -> _Attempt:
         """Install and retry, and then try a later release of each package that still fails."""
         attempt = self._advised_attempt()
-        failing = dict.fromkeys(map(attempt.advisor.importer, attempt.failures))
+        failing = dict.fromkeys(map(attempt.advisor.movable, attempt.failures))
         for name in [name for name in failing if name][:_MOST_RETRIES]:
             attempt = self._with_a_later_release(name, attempt)
         return attempt
 
     def _with_a_later_release(self, name: str, attempt: _Attempt) -> _Attempt:
         """Return the attempt with a later release of a package, if fewer imports fail with it."""
-        old, importer = attempt.solution, attempt.advisor.importer
-        failure = next((each for each in attempt.failures if importer(each) == name), None)
+        old, movable = attempt.solution, attempt.advisor.movable
+        failure = next((each for each in attempt.failures if movable(each) == name), None)
         if failure is None:
             return attempt
         changed = old._replace(terms=old.terms.copy())

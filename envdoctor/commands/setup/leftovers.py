@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Iterable, Iterator, Mapping, Sequence
 
 from envdoctor.commands.setup import imported, stand_ins
+from envdoctor.commands.setup.environment import has_run_a_build
 from envdoctor.commands.setup.resolver import causes_in
 from envdoctor.commands.setup.retries import Advisor
 from envdoctor.commands.setup.solving import Solution
@@ -108,9 +109,12 @@ def seen(
         title = f"{name} could not be installed."
         severity = WARNING if need and need.origin is None else ERROR
         remedy = [steps.fix_step(want)]
-        if name in terms.sources and terms.sources[name].is_stub:  # There is nothing to compile.
+        is_stub = name in terms.sources and terms.sources[name].is_stub
+        if is_stub:
             title = f"{name} could not be downloaded from its makers' own index."
-            remedy = [steps.shown(step) for step in steps.installs() if step.package == name]
+        if is_stub or not has_run_a_build(outcome):  # A compiler would not help.
+            again = (step for step in steps.installs() if step.package == name)
+            remedy = [each for step in again for each in steps.all_shown(step)]
         yield BUILD_NEEDED.finding(severity, title, evidence=[cause], remedy=remedy, package=name)
     unbuilt = {*builds, *terms.left_out, *(want.name for want in steps.left_to_fix())}
     missing, lacking = [], []

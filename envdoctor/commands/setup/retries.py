@@ -76,14 +76,21 @@ class Advisor:
             if importer not in helped and not self._edit(failed):
                 self._take_from_one_time(importer or "", provider or "")
 
+    def movable(self, failure: Failure) -> str | None:
+        """Return the package whose line failed or, if that is tied to torch, its nearest caller."""
+        importer, project = self.importer(failure), self._terms.project
+        for name in (importer, *self._packages_in(failure)) if importer else ():
+            if not (project.is_of_torch(name) or self._matrix.stack.follows_torch(name)):
+                return name
+        return None
+
     def take_a_later_release(self, name: str, failure: Failure) -> None:
         """Bring an old package forward within its series, to the project's time or to torch's.
 
         A series is a major version, or a minor one before 1.0.
         """
         terms, releases = self._terms, self._solution.releases
-        is_tied = terms.project.is_of_torch(name) or self._matrix.stack.follows_torch(name)
-        if name not in releases or is_tied or terms.date is None:
+        if name not in releases or terms.date is None:
             return
         present = releases[name].version
         major, minor = (*numbers(present), 0)[:2]
