@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import envdoctor
+from envdoctor.parse import python_imports
 from tests.support.libraries import follow, install, places, really_failing
 from tests.support.snapshots import loud
 from tests.support.standins import Environment
@@ -85,6 +86,10 @@ CASES = [
     ("import lib\nx = lib.gone if hasattr(lib, 'go' + 'ne') else 1", False),
     ("import lib\ntry:\n    lib.gone\nexcept ImportError:\n    pass", True),
     ("import lib\ntry:\n    lib.gone\nexcept (KeyError, AttributeError):\n    pass", False),
+    ("import lib\nlib.__version_info__", True),
+    ("import lib\nlib.__file__, lib.__path__, lib.__spec__, lib.__dict__, lib.__doc__", False),
+    (f"try:\n    {GONE}\nexcept ImportError:\n    from absent import gone", True),
+    (f"try:\n    {GONE}\nexcept ImportError:\n    from lib import kept", False),
     ("import lib\nlib.scale(1, factor=2)", True),
     ("from lib import scale\n@scale()\ndef f():\n    pass", True),
     ("from lib import Layer\nLayer(1, 2)", True),
@@ -119,6 +124,9 @@ CASES = [
     (f"import os\nos.environ.update(BY_NAME='1')\nif not os.getenv('BY_NAME'):\n    {GONE}", False),
     (f"import os\nK = 'BY_KEY'\nos.environ[K] = '1'\nif not os.getenv(K):\n    {GONE}", False),
     ("class open(OSError):\n    pass\ntry:\n    raise open()\nexcept OSError:\n    pass", False),
+    ("def f(a: int | None):\n    pass", sys.version_info < (3, 10)),
+    ("def f(a: list[int]):\n    pass", sys.version_info < (3, 9)),
+    ("from __future__ import annotations\na: list[int] | None", False),
     (DATACLASS.format("") + WITH_DEFAULT, sys.version_info >= (3, 11)),
     (DATACLASS.format("(frozen=True)") + WITH_DEFAULT, False),
 ]
@@ -311,3 +319,89 @@ def test_a_bound_that_only_compiled_code_states_counts(pyarrow, errors, env):
     install(env, "numpy 1.26.4", {"numpy/__init__.py": ""})
     install(env, f"pyarrow {pyarrow}", {"pyarrow/__init__.py": ""})
     assert loud(envdoctor.check(env.python)) == ["error requirement-conflict"] * errors
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import lib\ndef f():\n    pass\nKINDS = {\n    1: lib.gone,\n}",
+        f"try:\n    {GONE}\nexcept ImportError:\n    raise ImportError('Install more.')",
+        f"try:\n    {GONE}\nexcept ImportError:\n    from absent import gone",
+    ],
+)
+def test_a_plain_check_sees_signs_away_from_the_margin(source, bare):
+    install_each(bare, [source])
+    assert really_failing(bare.python, "app0")
+    assert [each.wanted for each in follow(bare).failures] == ["lib.gone"]
+
+
+def test_an_attribute_in_a_function_or_a_comment_is_no_sign():
+    text = "import lib  # lib.a\ndef f(\n) -> None:\n    lib.b\nclass A(lib.C):\n    d = mylib.d\n"
+    assert python_imports.attributes_outside_functions("lib", text) == {"C"}
+
+
+@pytest.mark.parametrize("bound", ["", "<2"])
+def test_a_module_of_a_dependency_that_only_its_user_imports_is_followed(bound, bare):
+    files = {"core/__init__.py": "", "core/session.py": "from . import net", "core/net.py": GONE}
+    install(bare, "core 1.0", files, f"lib{bound}")
+    install(bare, "app 1.0", {"app.py": "import core.session"}, "core")
+    assert really_failing(bare.python, "app", "core") == {"app"}
+    assert places(follow(bare)) == ["core/net.py, line 1: lib.gone"]
+
+
+def test_a_replay_goes_on_past_a_package_that_is_bundled(bare):
+    top = "import sys\nsys.path.insert(0, __path__[0] + '/third')\nimport inner, yaml\n"
+    bundled = {"app/third/inner.py": "", "app/third/yaml.py": ""}
+    install(bare, "app 1.0", {"app/__init__.py": top + GONE, **bundled}, "lib")
+    assert really_failing(bare.python, "app")
+    assert places(follow(bare)) == ["app/__init__.py, line 4: lib.gone"]
+
+
+def test_a_part_that_an_extra_is_named_after_is_no_mere_guess(bare):
+    files = {"app/__init__.py": "", "app/frames.py": GONE, "app/other.py": GONE}
+    install(bare, "base 1.0", {"base.py": ""})
+    install(bare, "app 1.0", files, "base\nProvides-Extra: frames")
+    assert [each.entry for each in follow(bare).failures] == ["app.frames"]
+
+
+def test_a_helper_that_gets_a_module_is_seen_through(bare):
+    install(bare, "numpy 2.0.0", {"numpy/__init__.py": ""})
+    helper = "import sys, numpy\ndef get_module(name):\n    return sys.modules[name]\n"
+    install(bare, "app 1.0", {"app.py": helper + "np = get_module('numpy')\nnp.float_"}, "numpy")
+    assert places(follow(bare)) == ["app.py, line 5: numpy.float_"]
+
+
+@pytest.mark.parametrize(
+    ("other_files", "is_lacking"),
+    [
+        ({}, True),
+        ({"scipy/linalg/_fast.so": "\0triu\0"}, False),
+        ({"scipy/linalg/_fast.pyi": "def triu(): ..."}, False),
+        ({"scipy/linalg/_slow.py": "globals()['tri' + 'u'] = 1"}, False),
+    ],
+)
+def test_a_former_name_is_sought_in_binaries_and_stubs(other_files, is_lacking, bare):
+    files = {
+        "scipy/__init__.py": "",
+        "scipy/linalg/__init__.py": "from ._fast import *\nfrom ._slow import *",
+        "scipy/linalg/_fast.so": "\0solve\0",
+        "scipy/linalg/_slow.py": "triu = inv = 1\n__all__ = ['inv']",
+    }
+    install(bare, "scipy 1.13.0", {**files, **other_files})
+    install(bare, "app 1.0", {"app.py": "from scipy.linalg import triu, solve"}, "scipy")
+    assert places(follow(bare)) == ["app.py, line 1: scipy.linalg.triu"] * is_lacking
+
+
+@pytest.mark.parametrize(("torch", "is_lacking"), [("2.2.2", True), ("2.3.0", False)])
+def test_a_dtype_that_torch_has_yet_to_get(torch, is_lacking, bare):
+    install(bare, f"torch {torch}", {"torch/__init__.py": "from ._C import *", "torch/_C.so": ""})
+    install(bare, "app 1.0", {"app.py": "import torch\nSIZES = {\n torch.uint16: 2}"}, "torch")
+    assert places(follow(bare)) == ["app.py, line 3: torch.uint16"] * is_lacking
+
+
+def test_a_package_that_is_too_old_to_have_a_module_is_not_called_missing(env):
+    install(env, "attrs 21.2.0", {"attr/__init__.py": ""})
+    install(env, "app 1.0", {"app.py": "import attrs"}, "attrs>=22.2")
+    report = envdoctor.check(env.python)
+    assert loud(report) == ["error requirement-conflict"]
+    assert "attrs>=22.2" in report.plan.commands[0]

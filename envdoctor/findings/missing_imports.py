@@ -13,7 +13,7 @@ from envdoctor.knowledge.names import Answer
 from envdoctor.model.diagnosis import Finding, Step
 from envdoctor.model.imports import FailedImport
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.queries.imports import failing_imports, stated_supplier, suppliers
+from envdoctor.queries.imports import failing_imports, suppliers, unmet_requirement
 
 
 @PACKAGE_MISSING.from_facts
@@ -22,7 +22,7 @@ def _missing_module_seen(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding
     groups: dict[tuple[str | None, str], list[FailedImport]] = {}
     for failure in failing_imports(snapshot, matrix):
         is_missing = failure.pair.provider is None and failure.module != "torch"
-        if is_missing and not stated_supplier(failure, snapshot, matrix):
+        if is_missing and not unmet_requirement(failure, snapshot, matrix):
             groups.setdefault((failure.pair.importer, failure.module), []).append(failure)
     for failures in groups.values():
         first = failures[0]

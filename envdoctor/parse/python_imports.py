@@ -6,7 +6,7 @@ where to look: whatever it leads to has to be confirmed by a real reading.
 
 from __future__ import annotations
 
-from typing import Iterable, Optional, Tuple
+from typing import Iterable, Iterator, Optional, Tuple
 
 from envdoctor.model.patterns import Pattern
 
@@ -26,12 +26,35 @@ _COMMENT = Pattern(r"#[^\n]*", matches={"a,  # noqa\nb": "# noqa"})
 _STAR_IMPORT = Pattern(
     r"from (\.*)([\w.]*) import \*", matches={"    from ..a.b import *": ("..", "a.b")}
 )
-_NUMPY_ATTRIBUTE = Pattern(r"np\.(\w+)", matches={"TYPES = (np.float_,)": "float_"})
+_ATTRIBUTES = {
+    "numpy": Pattern(r"np\.(\w+)", matches={"TYPES = (np.float_,)": "float_"}),
+    "torch": Pattern(r"torch\.(\w+)", matches={"SIZES = {torch.uint16: 2}": "uint16"}),
+}
+HAVE_MANY_ATTRIBUTES = tuple(_ATTRIBUTES)
 _ATTRIBUTE_AT_MARGIN = Pattern(
     r"\n(?![ \n])(?:class \w+\(|@|\w+ = )?([a-z]\w*)\.(\w+)",
     matches={"\ntorchaudio.set_audio_backend('sox')": ("torchaudio", "set_audio_backend")},
     misses=["\n    a.b()", "\nimport a.b"],
 )
+_TRY = Pattern(
+    r"\ntry:((?:\n[ \t].*|\n(?=\n))+)\nexcept.*((?:\n[ \t].*|\n(?=\n))+)",
+    matches={"\ntry:\n  import a\nexcept E:\n  raise\nb": ("\n  import a", "\n  raise")},
+)
+_LONGEST_NAME = 100
+_NAME = Pattern(r"\w+", matches={"a_1.b": "a_1"}, tested_with="match")
+_AT_MARGIN = Pattern(r"\n[\w@]", matches=["    pass\nA = 1"], misses=["\n) -> None:\n    pass"])
+_NO_USE = Pattern(
+    r"[\w.]$|[#`\"']|>>>|^\s*(?:from|import) ",
+    matches=["my_", "a = 1  # See ", "    from "],
+    misses=["    KIND: ", "class A("],
+)
+_NEW_ANNOTATIONS = {
+    "GenericAlias": Pattern(
+        r"[:>] (?:\w+\[)?(?:dict|list|set|tuple|type)\[", matches=["def f(a: list[int]):"]
+    ),
+    "UnionType": Pattern(r" \| (?:None|str|int|float)\b", matches=["def f() -> int | None:"]),
+}
+NEW_TYPES = tuple(_NEW_ANNOTATIONS)
 _OLD_DESCRIPTORS = ("_descriptor.FieldDescriptor(", "_descriptor.EnumValueDescriptor(")
 _FOLDER_IMPORT = Pattern(
     r"\n\w+ = \[\s*importlib\.import_module\(f['\"][\w.]+\.\{\w+\}['\"]\)\s+for \w+ in \w+\s*\]",
@@ -60,20 +83,50 @@ def skim(text: str, package: str) -> list[Import]:
     return imports
 
 
+def skim_attempts(text: str, package: str) -> Iterator[tuple[list[Import], list[Import]]]:
+    """Yield the imports of each top-level `try` that does not do without, and their fallbacks.
+
+    There are no fallbacks where the handler raises.
+    """
+    for body, handler in _TRY.findall("\n" + text):
+        indent = body[: len(body) - len(body.lstrip())].rpartition("\n")[2]
+        tried, instead = (skim(e.replace(f"\n{indent}", "\n"), package) for e in (body, handler))
+        if instead or f"\n{indent}raise" in handler:
+            yield tried, instead
+
+
 def starred_modules(text: str, package: str) -> list[str]:
     """Return the modules from which a file may import every name, under a condition or not."""
     stars = _STAR_IMPORT.findall(text)
     return [_absolute(module, len(dots), package) if dots else module for dots, module in stars]
 
 
-def numpy_attributes(text: str) -> set[str]:
-    """Return the names that follow `np.` anywhere in a file."""
-    return set(_NUMPY_ATTRIBUTE.findall(text))
+def attributes_of(module: str, text: str) -> set[str]:
+    """Return the attributes of one of HAVE_MANY_ATTRIBUTES that a file uses anywhere."""
+    return set(_ATTRIBUTES[module].findall(text))
 
 
 def attributes_at_margin(text: str) -> list[tuple[str, str]]:
     """Return each `owner.name` that begins a top-level statement, value, decorator or base."""
     return _ATTRIBUTE_AT_MARGIN.findall(text)
+
+
+def attributes_outside_functions(module: str, text: str) -> set[str]:
+    """Return the attributes of a module that a file seems to use while it is imported."""
+    used, end = set(), 0
+    for before in text.split(f"{module}.")[:-1]:
+        start, end = end + len(before), end + len(before) + len(module) + 1
+        line = text[text.rfind("\n", 0, start) + 1 : start]
+        name = _NAME.match(text[end : end + _LONGEST_NAME])
+        if name and not _NO_USE.search(line) and not _is_in_a_function(text, start):
+            used.add(name[0])
+    return used
+
+
+def seems_to_make(new_type: str, text: str) -> bool:
+    """Whether a file seems to evaluate an annotation that makes one of NEW_TYPES."""
+    is_deferred = "from __future__ import annotations" in text
+    return not is_deferred and _NEW_ANNOTATIONS[new_type].search(text) is not None
 
 
 def may_have_any_name(text: str) -> bool:
@@ -110,6 +163,12 @@ def registered_modules(text: str, files: Iterable[str]) -> list[str]:
         return [stem for stem in stems if stem not in text]
     endings = tuple(_FILE_ENDING.findall(text))
     return [file[: -len(".py")] for file in files if file.endswith(endings)]
+
+
+def _is_in_a_function(text: str, position: int) -> bool:
+    """Whether a `def` comes before a position, with no statement at the margin between them."""
+    last = text.rfind("def ", 0, position)
+    return last >= 0 and not _AT_MARGIN.search(text[last : position + 1])
 
 
 def _listed(items: str) -> list[str]:

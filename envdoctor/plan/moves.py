@@ -176,14 +176,16 @@ def _within_its_bounds(name: str, packages: PackageSet) -> Move | None:
 def _to_suit_its_provider(pair: Pair, packages: PackageSet) -> Move | None:
     """Return the move of a user without a history, where a fitting release is very likely.
 
-    A package that wants a newer provider takes an earlier release of its own. Nothing says that any
-    release lifts a cap or drops an import.
+    A package that wants a newer provider, or a newer Python, takes an earlier release of its own.
+    Nothing says that any release lifts a cap or drops an import.
     """
     user, version = packages.members[pair.user], packages.members[pair.provider].version or ""
-    if any(needed.provider == pair.provider for needed in user.imports):
-        return None
+    earlier = Move(pair.user, f"<{public(user.version or '')}", Member(None), is_sure=False)
+    lacking = [needed for needed in user.imports if needed.provider == pair.provider]
+    if lacking:
+        paths = (".".join(filter(None, (each.module, each.name))) for each in lacking)
+        is_too_new = pair.provider == PYTHON and all(map(packages.names.addition, paths))
+        return earlier if is_too_new else None
     clauses = SpecifierSet(user.requires.get(pair.provider, ""))
     floors = [str(clause) for clause in clauses if clause.operator in (">", ">=")]
-    if satisfies(version, ",".join(floors)) is False:
-        return Move(pair.user, f"<{public(user.version or '')}", Member(None), is_sure=False)
-    return None
+    return earlier if satisfies(version, ",".join(floors)) is False else None

@@ -88,12 +88,16 @@ def unmet_requirement(failure: FailedImport, snapshot: Snapshot, matrix: Matrix)
     """Return the package that the importer requires in vain, if that is why the import fails."""
     pair = failure.pair
     importer = snapshot.distribution(pair.importer or "")
-    if importer is None or pair.provider is None:
+    provider, version = pair.provider, pair.provider_version
+    without_it = snapshot.distribution(failure.despite) if failure.despite else None
+    if without_it:
+        provider, version = without_it.name, without_it.version
+    if importer is None or provider is None:
         return stated_supplier(failure, snapshot, matrix)
-    if pair.provider == "torch" or pair.provider in matrix.companions:
+    if provider == "torch" or provider in matrix.companions:
         return None  # The planner's search for a torch judges those.
-    bounds = (each.specifier for each in importer.dependencies if each.name == pair.provider)
-    return None if all(meets(pair.provider_version or "", b) for b in bounds) else pair.provider
+    bounds = (each.specifier for each in importer.dependencies if each.name == provider)
+    return None if all(meets(version or "", each) for each in bounds) else provider
 
 
 def _predicted(clash: Clash, pair: Pair, snapshot: Snapshot, matrix: Matrix) -> list[FailedImport]:

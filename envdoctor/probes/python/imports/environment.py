@@ -26,6 +26,7 @@ FOR_REPLAYS = Budget(for_each=800, in_all=1600)
 WITH_DEEP = Budget(for_each=5000, in_all=50_000)
 
 _MOST_NAMED = 3
+_STEPS_TO_A_DEPENDENCY = 2
 _MARKER = "\nenvdoctor-unfound:"  # What hooks_child.py prints before its answer.
 
 
@@ -90,13 +91,33 @@ def _suspects(
         if each.is_chosen and each.look is Look.SKIM and is_small:
             with_parts += each.starts
     skim.follow(waiting[Look.SKIM], starts.FOR_A_SKIM)
-    modules = providers.modules
-    parts = [part for start in with_parts for part in starts.parts_of(start, skim.reached, modules)]
+    parts = [part for each in with_parts for part in starts.parts_of(each, skim.reached, providers)]
     skim.follow(parts, starts.FOR_PARTS)
+    _skim_dependencies(candidates, skim, providers, matrix)
     skim.follow(waiting[Look.GLANCE], starts.FOR_A_GLANCE)
     owners = [providers.owner(start.module) for start in skim.doubted]
     suspects = [e for e in candidates if e.look is Look.REPLAY or e.distribution in owners]
     return sorted(suspects, key=lambda each: (each.distribution not in owners, not each.is_chosen))
+
+
+def _skim_dependencies(
+    candidates: list[Candidate], skim: Skim, providers: Providers, matrix: Matrix
+) -> None:
+    """Skim the modules that the skimmed files import from other packages, and so on from those.
+
+    What the ML stack requires is left out, unless it is out of step.
+    """
+    stack = starts.ml_stack(providers, matrix)
+    tops = {
+        top_of(start.module)
+        for each in candidates
+        if each.distribution.name not in stack or each.look is not Look.GLANCE
+        if each.distribution.name not in providers.names.packages
+        for start in each.starts
+    }
+    for _ in range(_STEPS_TO_A_DEPENDENCY):
+        used = [each for each in skim.modules_used(tops) if each not in skim.reached]
+        skim.follow([Start(each, needs_packages=False) for each in used], starts.FOR_DEPENDENCIES)
 
 
 def _known_needs(package: Installed, providers: Providers) -> list[Import] | None:
@@ -144,6 +165,10 @@ def _replay(
     for each in suspects:
         for start in each.starts:
             session.replay(start)
+    tops = {top_of(start.module) for each in suspects for start in each.starts}
+    for module in skim.modules_used(tops):
+        if top_of(module) not in {top_of(each.entry or "") for each in session.failures}:
+            session.replay(Start(module, needs_packages=False))
     for each in suspects:
         for start in each.starts:
             session.replay_parts(each.distribution, start, each.is_chosen)

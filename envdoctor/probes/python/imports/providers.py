@@ -10,6 +10,7 @@ from __future__ import annotations
 import os
 import re
 from itertools import islice
+from types import ModuleType
 from typing import TYPE_CHECKING, Iterable, Optional, Sequence
 
 from envdoctor.host.files import read_bytes
@@ -21,6 +22,7 @@ from envdoctor.model.versions import normal_name, numbers
 from envdoctor.parse import metadata, python_imports
 from envdoctor.probes.python.distributions import InstalledDistributions
 from envdoctor.probes.python.imports.modules import Module, Modules, top_of
+from envdoctor.probes.python.imports.spellings import has_word, is_spelled_for
 
 if TYPE_CHECKING:
     from envdoctor.parse.python_exports import Exports
@@ -31,6 +33,11 @@ _PUTS_FIRST = (b"sys.path.insert", b"sys.path[", b"sys.path =")
 _MOST_STARRED_MODULES = 24
 _PROTOBUF_SWITCH = "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"
 _MIGRATION = "\n__getattr__ = getattr_migration(__name__)"
+_IN_EVERY_MODULE = {
+    *dir(ModuleType),
+    *(f"__{name}__" for name in "builtins cached file loader name package path spec".split()),
+    *("__annotations__", "__annotate__", "__warningregistry__"),
+}
 _RUN_AT_START = ("sitecustomize", "usercustomize")
 
 
@@ -123,6 +130,13 @@ class Providers:
         tool, _, version = line.strip().partition(" ")
         return tool, version.strip("()")
 
+    def extras_of(self, module: str) -> list[str]:
+        """Return the extras of a module's distribution."""
+        owner = self.owner(module)
+        record = self._installed.find(owner.name) if owner else None
+        parts = record.read("METADATA").split("\nProvides-Extra: ") if record else []
+        return [part.partition("\n")[0].strip() for part in parts[1:]]
+
     def generated_file(self, package: Installed) -> str | None:
         """Return the first `_pb2` file of a distribution that uses the installed protobuf."""
         uses_it = any(each.name == "protobuf" for each in package.dependencies)
@@ -159,7 +173,11 @@ class Providers:
             return False
         if found.file and not found.has_source and self.is_judged_by_history(module):
             return os.path.exists(os.path.join(found.site, found.relative_file))  # Its source.
-        return name in self.refused(module) or not self._is_mentioned(name, found)
+        if name in self.refused(module) or not self._is_mentioned(name, found):
+            return True
+        return not has_word(self.modules.text(found), name) and self._is_of_other_releases(
+            module, name
+        )
 
     def refused(self, module: str) -> set[str]:
         """Return the former names that the installed release of a module is known to refuse."""
@@ -237,6 +255,14 @@ class Providers:
             return has_copy and any(sign in each for each in contents for sign in _PUTS_FIRST)
         return has_copy and any(b"sys.path" in each for each in contents)
 
+    def _is_of_other_releases(self, module: str, name: str) -> bool:
+        """Whether the sources of some releases define a name, but not the installed one's."""
+        owner = self.owner(module)
+        if owner is None or not self.is_judged_by_history(module):
+            return False
+        is_there = self.names.has(owner.version, module, name) is Answer.YES
+        return not is_there and bool(self.names.presence(module, name).yes)
+
     def _is_mentioned(self, name: str, module: Module) -> bool:
         """Whether a module, or one of the first that it takes all names from, may define a name."""
         waiting = [module.name]
@@ -245,7 +271,7 @@ class Providers:
             if found is None or (found.file and not found.has_source):
                 return True
             text = self.modules.text(found)
-            if _has_word(text, name):
+            if has_word(text, name):
                 return True
             if "LazyModule(" in text:
                 return False  # Its stars never run, and the history has read its table.
@@ -334,13 +360,26 @@ class Providers:
         """Whether a known release lacks something. Its files decide what the history cannot."""
         answer = self.names.has(owner.version, module, name)
         found = self.modules.find(module)
-        if answer is Answer.UNKNOWN and found and name and not is_attribute:
-            return self._files_lack(found, module, name)
+        if answer is Answer.UNKNOWN and found and name:
+            if self._is_dropped_or_yet_to_come(found, name):
+                return True
+            return not is_attribute and self._files_lack(found, module, name)
         if answer is not Answer.NO:
             return False
         if is_attribute and not self.names.presence(module, name).yes:
             return False  # An attribute that no release had may be one that a plugin adds.
         return not self.files_have(module, name)
+
+    def _is_dropped_or_yet_to_come(self, module: Module, name: str) -> bool:
+        """Whether other releases spell a name out, and no file of this one does.
+
+        The history leaves that open wherever a module also takes names from compiled code.
+        """
+        if not self._is_of_other_releases(module.name, name) or not module.has_source:
+            return False
+        if name.startswith("_") or self.modules.find(f"{module.name}.{name}"):
+            return False
+        return not is_spelled_for(module, name, self.modules)
 
     def _files_lack(self, nearest: Module, module: str, name: str | None) -> bool:
         """Whether a package's files leave no way for it to have a module or a name."""
@@ -353,7 +392,7 @@ class Providers:
         else:
             return False
         source = self.modules.source(nearest.name)
-        if source is None or source.is_lazy or wanted.startswith("__"):
+        if source is None or source.is_lazy or wanted in _IN_EVERY_MODULE:
             return False
         exports = self._exports(nearest.name)
         if nearest.name == module and _MIGRATION in self.modules.text(nearest):
@@ -410,15 +449,3 @@ def may_patch_in(lack: Lack, content: bytes) -> bool:
         return True
     is_quoted = re.search(rb"""(?<!== )['".]%b['"]""" % re.escape(word), content) is not None
     return is_quoted and any(sign in content for sign in _SIGNS_OF_PATCHING)
-
-
-def _has_word(text: str, word: str) -> bool:
-    """Whether a word stands in a text, and not only in longer names or as an attribute."""
-    start = text.find(word)
-    while start >= 0:
-        end = start + len(word)
-        before, after = text[max(start - 1, 0) : start], text[end : end + 1]
-        if before != "." and not any(each.isalnum() or each == "_" for each in before + after):
-            return True
-        start = text.find(word, end)
-    return False

@@ -6,7 +6,7 @@ A skim takes a tenth of a replay's time, and proves nothing. It only tells what 
 from __future__ import annotations
 
 from collections import deque
-from typing import Iterable, Iterator
+from typing import Collection, Iterable, Iterator
 
 from envdoctor.host.files import read_optional
 from envdoctor.model.versions import numbers
@@ -27,6 +27,8 @@ class Skim:
         self._modules = providers.modules
         self.reached: set[str] = set()
         self._judged: dict[Import, Lack | None] = {}
+        self._used: dict[Import, None] = {}
+        self._types_to_come = [t for t in python_imports.NEW_TYPES if providers.lack("types", t)]
         self.doubted: dict[Start, None] = {}
         """The starts that show a sign of failing, in the order in which they did."""
         self.unfinished: list[str] = []
@@ -48,13 +50,21 @@ class Skim:
         self.unfinished += [start.module for start, queue in turns if queue]
         self.reached -= {module.name for _, queue in turns for module in queue}
 
+    def modules_used(self, tops: Collection[str]) -> list[str]:
+        """Return the modules of these packages that the files so far import from outside."""
+        return list(
+            dict.fromkeys(
+                f"{module}.{name}" if name in self._modules.submodules(module) else module
+                for module, name in self._used
+                if top_of(module) in tops and self._modules.find(module)
+            )
+        )
+
     def judge(self, start: Start, imports: Iterable[Import]) -> None:
         """Doubt a start if one of the imports that it reaches seems to fail."""
         for wanted in imports:
-            if wanted not in self._judged:
-                is_doubtful = self._providers.may_lack(*wanted)
-                self._judged[wanted] = self._providers.lack(*wanted) if is_doubtful else None
-            lack = self._judged[wanted]
+            self._used[wanted] = None
+            lack = self._lack(wanted)
             if lack and start.minds(lack, self._providers.owner(start.module), self._providers):
                 self.doubted[start] = None
 
@@ -66,24 +76,51 @@ class Skim:
         if is_too_new or (is_old and self._providers.lack_for_old_generated_code()):
             self.doubted[start] = None
 
+    def _lack(self, wanted: Import) -> Lack | None:
+        """Return what an import seems not to find."""
+        if wanted not in self._judged:
+            is_doubtful = self._providers.may_lack(*wanted)
+            self._judged[wanted] = self._providers.lack(*wanted) if is_doubtful else None
+        return self._judged[wanted]
+
+    def _lacks_any(self, imports: list[Import]) -> bool:
+        """Whether one of these imports seems to fail."""
+        return any(map(self._lack, imports))
+
     def _read(self, module: Module, start: Start) -> list[Module]:
         """Judge what one file takes from other packages, and return the files that it runs."""
         text, own = self._modules.text(module), top_of(module.name)
-        imports = python_imports.skim(text[:_SKIMMED_CHARACTERS], module.package)
+        head = text[:_SKIMMED_CHARACTERS]
+        imports = python_imports.skim(head, module.package)
+        for tried, instead in python_imports.skim_attempts(head, module.package):
+            if not instead or all(map(self._lacks_any, (tried, instead))):
+                imports += tried
         imports += [(module.name, name) for name in self._modules.registered(module)]
         foreign = {name for name in {name for name, _ in imports} if top_of(name) != own}
         others = [each for each in imports if each[0] in foreign]
         self.judge(start, others)
-        if ("numpy", None) in others:
-            refused = python_imports.numpy_attributes(text) & self._providers.refused("numpy")
-            self.judge(start, (("numpy", name) for name in refused))
-        whole = {
-            name for name, taken in others if not taken and self._providers.names.provider(name)
-        }
-        for module_and_name in python_imports.attributes_at_margin(text) if whole else ():
-            if module_and_name[0] in whole and self._providers.lack_of_attribute(*module_and_name):
-                self.doubted[start] = None
+        for each in python_imports.HAVE_MANY_ATTRIBUTES:
+            refused = self._providers.refused(each) if (each, None) in others else None
+            used = refused & python_imports.attributes_of(each, text) if refused else ()
+            self.judge(start, ((each, name) for name in used))
+        if any(python_imports.seems_to_make(each, text) for each in self._types_to_come):
+            self.doubted[start] = None
+        whole = {name for name, taken in others if not taken and self._providers.is_installed(name)}
+        if any(self._providers.lack_of_attribute(*each) for each in self._attributes(whole, text)):
+            self.doubted[start] = None
         return list(self._files_run_by([each for each in imports if each[0] not in foreign]))
+
+    def _attributes(self, modules: set[str], text: str) -> Iterator[tuple[str, str]]:
+        """Yield the attributes of these modules that a file seems to use while it is imported.
+
+        Files are full of those of torch or NumPy, so there only the margin is searched.
+        """
+        tracked = set(filter(self._providers.names.provider, modules))
+        if tracked:
+            yield from (e for e in python_imports.attributes_at_margin(text) if e[0] in tracked)
+        for module in modules - tracked:
+            for name in python_imports.attributes_outside_functions(module, text):
+                yield module, name
 
     def _files_run_by(self, imports: list[Import]) -> Iterator[Module]:
         """Yield each source file that these imports run, and that none has led to yet."""

@@ -15,7 +15,7 @@ from envdoctor.model.distributions import Installed, as_dependency
 from envdoctor.model.named_tuple import NamedTuple
 from envdoctor.model.versions import lower_bound, meets, normal_name
 from envdoctor.probes import TORCH_AND_COMPANIONS
-from envdoctor.probes.python.imports.modules import Modules, top_of
+from envdoctor.probes.python.imports.modules import top_of
 from envdoctor.probes.python.imports.providers import Lack, Providers
 
 
@@ -28,6 +28,7 @@ class Budget(NamedTuple):
 
 FOR_A_SKIM = Budget(for_each=150, in_all=600)
 FOR_PARTS = Budget(for_each=80, in_all=200)
+FOR_DEPENDENCIES = Budget(for_each=80, in_all=150)
 FOR_A_GLANCE = Budget(for_each=2, in_all=80)
 
 _NO_LIBRARIES = ("test", "tests", "docs", "examples", "scripts", "benchmarks", "tools", "setup")
@@ -112,9 +113,21 @@ def candidates(providers: Providers, matrix: Matrix) -> Iterator[Candidate]:
             look = Look.REPLAY
         elif _is_of_another_age(each, [*bases, *lazy.get(each.name, ())], days, providers):
             look = Look.REPLAY if is_chosen else Look.SKIM
+        elif bases or is_a_tool:
+            look = Look.SKIM
         else:
-            look = Look.SKIM if bases or is_a_tool else Look.GLANCE
+            is_used = (
+                is_chosen or each.name in stack
+            ) and each.name not in providers.names.packages
+            look = Look.SKIM if is_used and _rests_on_old_code(each, providers) else Look.GLANCE
         yield Candidate(each, starts, is_chosen, look)
+
+
+def ml_stack(providers: Providers, matrix: Matrix) -> set[str]:
+    """Return the names of the ML stack and of what it requires, which are trusted while in step."""
+    stack = [*TORCH_AND_COMPANIONS, *matrix.stack.names, *providers.names.packages]
+    installed = filter(None, map(providers.distributions.get, stack))
+    return {*stack, *(needed.name for each in installed for needed in each.dependencies)}
 
 
 def main_modules(distribution: Installed, matrix: Matrix) -> list[str]:
@@ -129,21 +142,23 @@ def main_modules(distribution: Installed, matrix: Matrix) -> list[str]:
     return known or [module for module in public if normal_name(module) in distribution.name]
 
 
-def parts_of(start: Start, imported: Collection[str], modules: Modules) -> Iterator[Start]:
+def parts_of(start: Start, imported: Collection[str], providers: Providers) -> Iterator[Start]:
     """Yield the modules of a package that users may import by themselves.
 
-    Those are all its public ones if few of them are `imported` with it, else those that it names.
+    Those are all its public ones if few of them are `imported` with it, else those that it names,
+    or that its extras are named after.
     """
+    modules = providers.modules
     top = modules.find(start.module)
     if top is None or not top.folders:
         return
     is_thin = sum(each.startswith(f"{top.name}.") for each in imported) <= _MOST_FILES_OF_A_THIN_TOP
-    text = modules.text(top)
+    text, extras = modules.text(top), providers.extras_of(top.name)
     for part in sorted(modules.submodules(top.name)):
         is_public = part.isidentifier() and part[0] != "_" and "test" not in part
-        is_named = part == "api" or f'"{part}"' in text or f"'{part}'" in text
+        is_named = part in ("api", *extras) or f'"{part}"' in text or f"'{part}'" in text
         if is_public and part not in _NO_LIBRARIES and (is_thin or is_named):
-            yield Start(f"{top.name}.{part}", needs_packages=False, is_a_guess=True)
+            yield Start(f"{top.name}.{part}", needs_packages=False, is_a_guess=part not in extras)
 
 
 def _once_brought(packages: Collection[str], providers: Providers) -> set[str]:
@@ -177,6 +192,16 @@ def _has_an_unmet_bound(package: Installed, providers: Providers) -> bool:
         if needed is None or not meets(needed.version, specifier):
             return True
     return False
+
+
+def _rests_on_old_code(package: Installed, providers: Providers) -> bool:
+    """Whether a package is from before 2025, or one that it requires in any version is."""
+    unbounded = [name for name, specifier in package.dependencies if not specifier]
+    return any(
+        () < providers.metadata_version(name) <= _OLD_METADATA
+        and providers.builder_of(name)[0] != "meson"
+        for name in (package.name, *unbounded)
+    )
 
 
 def _is_of_another_age(

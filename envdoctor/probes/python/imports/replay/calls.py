@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Dict, List, Optional
 from packaging.version import Version
 
 from envdoctor.model.imports import OLD_GENERATED_CODE
+from envdoctor.model.patterns import Pattern
 from envdoctor.probes.python.imports.providers import Lack
 from envdoctor.probes.python.imports.replay import library
 from envdoctor.probes.python.imports.replay.values import (
@@ -28,6 +29,12 @@ Positional = Optional[List[Any]]
 Named = Dict[Optional[str], Any]
 """The key None stands for those that are unpacked with two stars."""
 
+_GETS_A_MODULE = Pattern(
+    r"_?(?:get_module|lazy_import|import_module_lazy|try_import)",
+    matches=["get_module", "_lazy_import"],
+    misses=["get_module_version"],
+    tested_with="fullmatch",
+)
 _OLD_DESCRIPTORS = tuple(
     f"{OLD_GENERATED_CODE[0]}.{name}" for name in ("FieldDescriptor", "EnumValueDescriptor")
 )
@@ -50,6 +57,8 @@ def call(
     elif isinstance(callee, Function):
         arguments = _bound(caller, node, callee, callee.node.name, positional, named)
         result = UNKNOWN if arguments is None else importer.call(callee, arguments)
+        if result is UNKNOWN and not named:
+            result = _module_got_by(callee, positional, caller)
     elif isinstance(callee, Class) and callee.name in library.VERSION_CLASSES and positional:
         result = library.computed(Version, importer.resolve(positional[0]))
     elif isinstance(callee, Class):
@@ -62,6 +71,16 @@ def call(
         importer.guesses += 1
         return Instance(callee)
     return result
+
+
+def _module_got_by(function: Function, positional: Positional, caller: Evaluator) -> Any:
+    """Return the module that a helper such as `get_module("numpy")` stands for, or UNKNOWN."""
+    name = positional[0] if positional and len(positional) == 1 else None
+    if isinstance(name, str) and _GETS_A_MODULE.fullmatch(function.node.name):
+        providers = caller.importer.providers
+        if providers.is_judged_by_history(name) and providers.modules.find(name):
+            return Reference(name)
+    return UNKNOWN
 
 
 def _of_the_library(caller: Evaluator, node: ast.Call, path: str, arguments: list[Any]) -> Any:

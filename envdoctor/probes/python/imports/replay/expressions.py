@@ -244,6 +244,8 @@ class Evaluator:
             container = self.importer.resolve(container)
             return library.computed(lambda whole, *each: whole[slice(*each)], container, *ends)
         index, container = self.evaluate(key), self.importer.resolve(container)
+        if getattr(container, "path", "") in library.GENERIC_CLASSES:
+            self._need_of_python("GenericAlias", f"{container.name}[...]", node)
         if isinstance(container, dict) and isinstance(index, str):
             return container.get(index, UNKNOWN)
         return library.computed(operator.getitem, container, index)
@@ -251,9 +253,19 @@ class Evaluator:
     def _operation(self, node: ast.BinOp) -> Any:
         """Evaluate both operands, and their sum."""
         left, right = self.evaluate(node.left), self.evaluate(node.right)
+        if isinstance(node.op, ast.BitOr) and _is_a_union(left, right):
+            self._need_of_python("UnionType", "a union of types with |", node)
         if not isinstance(node.op, ast.Add):
             return UNKNOWN
         return library.computed(operator.add, *map(self.importer.resolve, (left, right)))
+
+    def _need_of_python(self, made: str, form: str, node: ast.expr) -> None:
+        """Raise Failure if this Python is too old for a form that makes one of `types`."""
+        providers = self.importer.providers
+        lack = providers.lack("types", made)
+        if lack:
+            error = f"{form} needs Python {providers.names.addition(f'types.{made}')}"
+            raise Failure("TypeError", lack._replace(error=error), self.module, node.lineno)
 
     def _negation(self, node: ast.UnaryOp) -> Any:
         """Evaluate `not a` or `-a`."""
@@ -326,6 +338,12 @@ class Evaluator:
         if result is UNKNOWN:
             self.forget_contents(callee.value)
         return result
+
+
+def _is_a_union(left: Any, right: Any) -> bool:
+    """Whether both operands are built-in classes or None. Other classes may define `|`."""
+    paths = [getattr(each, "path", "") for each in (left, right) if each is not None]
+    return bool(paths) and all(path in library.BUILT_IN_CLASSES for path in paths)
 
 
 def _is_a_call_of(node: ast.AST, function: str) -> bool:

@@ -35,6 +35,12 @@ KEEPS_A_FUNCTION = ("functools.lru_cache", "functools.cache")
 VERSION_CLASSES = ("Version", "LooseVersion", "NumpyVersion")
 """Many packages have a copy of their own."""
 
+GENERIC_CLASSES = {f"builtins.{name}" for name in "dict frozenset list set tuple type".split()}
+BUILT_IN_CLASSES = {
+    *GENERIC_CLASSES,
+    *(f"builtins.{name}" for name in "bool bytes float int object str".split()),
+}
+
 _BUILT_INS = "all any bool int float len list max min set sorted str tuple".split()
 _PARSE_A_VERSION = (
     "packaging.version.parse",

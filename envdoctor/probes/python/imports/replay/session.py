@@ -7,12 +7,11 @@ from typing import Collection
 from envdoctor.knowledge.matrix import Matrix
 from envdoctor.model.distributions import Installed
 from envdoctor.model.imports import FailedImport
-from envdoctor.probes import TORCH_AND_COMPANIONS
-from envdoctor.probes.python.imports.modules import Module, top_of
+from envdoctor.probes.python.imports.modules import top_of
 from envdoctor.probes.python.imports.providers import Lack, Providers, may_patch_in
 from envdoctor.probes.python.imports.replay.importer import Importer, OutOfBudget
 from envdoctor.probes.python.imports.replay.values import Failure
-from envdoctor.probes.python.imports.starts import Budget, Start, parts_of
+from envdoctor.probes.python.imports.starts import Budget, Start, ml_stack, parts_of
 
 _MOST_FAILURES_OF_A_START = 12
 
@@ -26,10 +25,7 @@ class Session:
         """`suspects` names the distributions whose imports will be replayed."""
         self._providers, self._matrix, self._budget = providers, matrix, budget
         self._files_left = budget.in_all
-        stack = [*TORCH_AND_COMPANIONS, *matrix.stack.names, *providers.names.packages]
-        installed = list(filter(None, map(providers.distributions.get, stack)))
-        below = (needed.name for each in installed for needed in each.dependencies)
-        self._trusted = {*stack, *below}.difference(suspects)
+        self._trusted = ml_stack(providers, matrix).difference(suspects)
         self._importer = Importer(providers, self._enters, self._counts)
         self._start = Start("", needs_packages=False)
         self.failures: list[FailedImport] = []
@@ -61,10 +57,10 @@ class Session:
         for module in listed[0] if listed else ():
             self.replay(Start(module, needs_packages=False))
         if is_chosen and not listed:
-            for part in parts_of(start, self._importer.entered, self._providers.modules):
+            for part in parts_of(start, self._importer.entered, self._providers):
                 self.replay(part)
                 if not any(each.startswith(f"{part.module}.") for each in self._importer.entered):
-                    for inner in parts_of(part, (), self._providers.modules):
+                    for inner in parts_of(part, (), self._providers):
                         self.replay(inner)
 
     def _enters(self, module: str) -> bool:
@@ -79,9 +75,9 @@ class Session:
         if lack is None or importer is None or importer.name == lack.provider:
             return False
         if not self._start.minds(lack, importer, providers):
-            return False
+            return not self._start.is_a_guess and self._may_be_on_an_edited_path(lack, failure)
         if self._is_made_up_for(lack, failure):
-            return lack.provider is not None
+            return lack.provider is not None or not self._start.is_a_guess
         file = failure.module.relative_file
         self.failures.append(lack.as_failure(importer, self._start.module, file, failure.line))
         own = [each for each in self.failures if each.entry == self._start.module]
@@ -98,6 +94,12 @@ class Session:
                 return True
         return False
 
+    def _may_be_on_an_edited_path(self, lack: Lack, failure: Failure) -> bool:
+        """Whether a whole package is missing, and a module on the way touches sys.path."""
+        modules = self._providers.modules
+        way = filter(None, map(modules.find, failure.way))
+        return lack.provider is None and any("sys.path" in modules.text(each) for each in way)
+
     def _is_made_up_for(self, lack: Lack, failure: Failure) -> bool:
         """Whether the packages on the way may supply what is lacking, by a patch or by sys.path."""
         providers = self._providers
@@ -105,8 +107,7 @@ class Session:
             return False
         if lack.provider is None and providers.names.distributions(lack.module):
             return self._is_supplied(lack)
-        way: list[Module] = list(filter(None, map(providers.modules.find, failure.way)))
-        if lack.provider is None and any("sys.path" in providers.modules.text(m) for m in way):
+        if self._may_be_on_an_edited_path(lack, failure):
             return True
         packages = sorted({top_of(module) for module in failure.way})
         if any(providers.may_bundle(package, lack.module) for package in packages):

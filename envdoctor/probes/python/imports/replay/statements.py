@@ -297,9 +297,24 @@ class Frame(Evaluator):
             self.scope.names[handler.name] = UNKNOWN
         self.handling = failure
         try:
-            self.run(handler.body)
+            self._run_handler(handler, failure)
         finally:
             self.handling = outer
+
+    def _run_handler(self, handler: ast.ExceptHandler, handled: Failure) -> None:
+        """Replay a handler. If it falls back on a missing package, the first cause stays."""
+        is_a_fallback = all(isinstance(each, (ast.Import, ast.ImportFrom)) for each in handler.body)
+        if not (is_a_fallback and handled.lack and handled.lack.provider):
+            self.run(handler.body)
+            return
+        try:
+            with self.importer.attempt():
+                self.run(handler.body)
+        except Failure as failure:
+            if failure.lack and failure.lack.provider is None:
+                handled.kind = failure.kind
+                raise handled from None
+            raise
 
     def _takes(self, handler: ast.ExceptHandler, failure: Failure) -> bool | None:
         """Return whether a handler takes a failure; None if that is unknown."""
