@@ -405,3 +405,10 @@ def test_a_package_that_is_too_old_to_have_a_module_is_not_called_missing(env):
     report = envdoctor.check(env.python)
     assert loud(report) == ["error requirement-conflict"]
     assert "attrs>=22.2" in report.plan.commands[0]
+
+
+def test_a_module_in_a_shared_folder_belongs_to_the_record_that_lists_it(bare):
+    install(bare, "common_protos 1.0", {"ns/rpc/status.py": GONE})
+    install(bare, "ns_store 1.0", {"ns/store/__init__.py": "import ns.rpc.status"}, "common-protos")
+    (failure,) = follow(bare, deep=True).failures
+    assert (failure.pair.importer, failure.entry) == ("common-protos", "ns.store")

@@ -32,6 +32,7 @@ _SIGNS_OF_PATCHING = (b"sys.modules", b"setattr(", b"meta_path")
 _PUTS_FIRST = (b"sys.path.insert", b"sys.path[", b"sys.path =")
 _MOST_STARRED_MODULES = 24
 _PROTOBUF_SWITCH = "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"
+_SET_VARIABLES = (b"environ[", b"environ.", b"putenv(")
 _MIGRATION = "\n__getattr__ = getattr_migration(__name__)"
 _IN_EVERY_MODULE = {
     *dir(ModuleType),
@@ -108,7 +109,8 @@ class Providers:
             return None
         tracked = self.names.provider(module)
         if tracked or top.file is None:  # In a namespace, a.b is as a rule the distribution a-b.
-            return self.distributions.get(tracked or normal_name("-".join(module.split(".")[:2])))
+            usual = self.distributions.get(tracked or normal_name("-".join(module.split(".")[:2])))
+            return usual or self._one_that_lists(module, owners)
         return owners[0] if owners else self.distributions.get(top.name.lower().replace("_", "-"))
 
     def distributions_by_module(self) -> dict[str, list[str]]:
@@ -254,6 +256,17 @@ class Providers:
         if self.is_installed(module):  # A folder at the end of the path cannot take its place.
             return has_copy and any(sign in each for each in contents for sign in _PUTS_FIRST)
         return has_copy and any(b"sys.path" in each for each in contents)
+
+    def _one_that_lists(self, module: str, owners: list[Installed]) -> Installed | None:
+        """Return the distribution whose record has the file of a module in a shared folder."""
+        found = self.modules.find(module)
+        if found is None or not found.has_source:
+            return None
+        row = os.fsencode(f"{found.relative_file},")
+        records = ((each, self._installed.find(each.name)) for each in owners)
+        return next(
+            (e for e, own in records if own and row in self._installed.file_list(own)), None
+        )
 
     def _is_of_other_releases(self, module: str, name: str) -> bool:
         """Whether the sources of some releases define a name, but not the installed one's."""
@@ -441,7 +454,7 @@ class Providers:
 def may_patch_in(lack: Lack, content: bytes) -> bool:
     """Whether a file assigns to that attribute, or quotes the name and also patches modules."""
     if (lack.module, lack.name) == OLD_GENERATED_CODE:
-        return _PROTOBUF_SWITCH.encode() in content
+        return _PROTOBUF_SWITCH.encode() in content and any(s in content for s in _SET_VARIABLES)
     word = lack.last_part.encode()
     if word not in content:
         return False
