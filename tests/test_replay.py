@@ -86,6 +86,11 @@ CASES = [
     ("import lib\nx = lib.gone if hasattr(lib, 'go' + 'ne') else 1", False),
     ("import lib\ntry:\n    lib.gone\nexcept ImportError:\n    pass", True),
     ("import lib\ntry:\n    lib.gone\nexcept (KeyError, AttributeError):\n    pass", False),
+    (f"import lib\nif not hasattr(lib, 'other'):\n    {GONE}", True),
+    (f"import lib\nif hasattr(lib, 'scale'):\n    {GONE}", True),
+    (f"import lib\nif not hasattr(lib, 'kept'):\n    {GONE}", False),
+    (f"import lib\nif lib.__version__ >= '2.4.0':\n    {GONE}", True),
+    (f"import lib\nif lib.__version__ < '2.10':\n    {GONE}", False),
     ("import lib\nlib.__version_info__", True),
     ("import lib\nlib.__file__, lib.__path__, lib.__spec__, lib.__dict__, lib.__doc__", False),
     (f"try:\n    {GONE}\nexcept ImportError:\n    from absent import gone", True),
@@ -241,9 +246,11 @@ def test_a_name_is_not_said_to_end_where_only_the_history_cannot_tell(env):
     assert "is in pydantic 2.0 to 2.4.2, and perhaps in later releases." in details
 
 
-def test_a_name_that_a_lazy_package_serves_is_followed_to_its_module(bare):
+@pytest.mark.parametrize("test", ["", "if is_available('lib'): "])
+def test_a_name_that_a_lazy_package_serves_is_followed_to_its_module(test, bare):
     lazy = (
-        "from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    from .fit import fit\n"
+        "from lib import is_available\n"
+        f"from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    {test}from .fit import fit\n"
         "def __getattr__(name):\n    return __import__('lazy.fit')\n"
     )
     install(bare, "lazy 1.0", {"lazy/__init__.py": lazy.replace(".fit", ".a"), "lazy/a.py": GONE})

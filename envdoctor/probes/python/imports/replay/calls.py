@@ -96,6 +96,8 @@ def _of_the_library(caller: Evaluator, node: ast.Call, path: str, arguments: lis
         value = importer.resolve(arguments[0])
         is_judged = isinstance(kind, type) and isinstance(value, (str, Version))
         return type(value) is kind if is_judged else UNKNOWN
+    if path == "builtins.hasattr" and len(arguments) == 2:
+        return importer.has_attribute(*map(importer.resolve, arguments))
     if path == library.MAPS_THE_MODULES:
         return importer.providers.distributions_by_module()
     if not (arguments and isinstance(arguments[0], str)):

@@ -8,6 +8,8 @@ import contextlib
 import operator
 from typing import TYPE_CHECKING, Any, Callable, Sequence
 
+from packaging.version import Version
+
 from envdoctor.parse.python_nodes import dotted_name, key_of, string_of
 from envdoctor.probes.python.imports.replay import calls, library
 from envdoctor.probes.python.imports.replay.values import (
@@ -384,7 +386,11 @@ def _compared(left: Any, sign: ast.cmpop, right: Any) -> Any:
     if isinstance(sign, (ast.In, ast.NotIn)) and isinstance(right, dict):
         right = tuple(right)
     elif isinstance(left, str) and isinstance(sign, (ast.Lt, ast.LtE, ast.Gt, ast.GtE)):
-        return UNKNOWN  # torch's version is a text that compares as a version.
+        # torch's version is a text that compares as a version, so both readings have to agree.
+        versions = (library.computed(Version, each) for each in (left, right))
+        as_versions = library.computed(_COMPARISONS[type(sign)], *versions)
+        as_texts = library.computed(_COMPARISONS[type(sign)], left, right)
+        return as_texts if as_texts is as_versions else UNKNOWN
     return library.computed(_COMPARISONS[type(sign)], left, right)
 
 

@@ -21,6 +21,7 @@ from envdoctor.probes.python.imports.replay.statements import Frame, Leave
 from envdoctor.probes.python.imports.replay.values import (
     ANY_NAME,
     UNKNOWN,
+    Class,
     Failure,
     Function,
     Instance,
@@ -119,7 +120,7 @@ class Importer:
         if name in self._modules.submodules(module):
             self._enter(f"{module}.{name}")
         elif isinstance(scope, Scope):
-            self._load_lazily(scope.source, name)
+            self._load_lazily(scope, name)
         return Reference(module, name) if self._require(module, name, by, line) else UNKNOWN
 
     def module_named(self, name: str) -> Reference:
@@ -152,6 +153,18 @@ class Importer:
             if self.attempts:
                 self._doubt(module, name)
         return Reference(module, name)
+
+    def has_attribute(self, owner: Any, name: Any) -> Any:
+        """Return whether an installed module has an attribute, or UNKNOWN."""
+        is_a_module = isinstance(owner, Reference) and owner.name is None
+        if not (is_a_module and isinstance(name, str) and self.providers.is_installed(owner.path)):
+            return UNKNOWN
+        if self._is_patched(owner.path, name):
+            return UNKNOWN
+        lack = self.providers.lack_of_attribute(owner.path, name)
+        if lack and lack.name == name:
+            return False
+        return isinstance(self.resolve(Reference(owner.path, name)), (Function, Class)) or UNKNOWN
 
     def resolve(self, value: Any) -> Any:
         """Return what a Reference stands for. It stays one for a module and for the library."""
@@ -290,12 +303,16 @@ class Importer:
 
         Returns whether it is a failure.
         """
-        path = f"{lack.module}.{lack.name}" if lack.name else lack.module
-        if path in self.patched or f"{lack.module}.{ANY_NAME}" in self.patched:
+        if self._is_patched(lack.module, lack.name):
             return False
         failure = Failure(kind, lack, by, line)
         self._raise_unless_counted(failure)
         return True
+
+    def _is_patched(self, module: str, name: str | None) -> bool:
+        """Whether the code so far may have set a module, or a name in it."""
+        path = f"{module}.{name}" if name else module
+        return path in self.patched or f"{module}.{ANY_NAME}" in self.patched
 
     def _raise_unless_counted(self, failure: Failure) -> None:
         """Raise a failure, unless nothing can catch it and it has been counted."""
@@ -402,7 +419,7 @@ class Importer:
         scope = self._scope_of(module)
         if name in scope.source.changing:
             return UNKNOWN
-        value = scope.names.get(name) if name in scope.names else self._served(scope.source, name)
+        value = scope.names.get(name) if name in scope.names else self._served(scope, name)
         if value is None and name not in scope.names:
             return self.starred(scope.source, name) or submodule
         is_itself = isinstance(value, Reference) and value.path == f"{name_of_module}.{name}"
@@ -426,31 +443,32 @@ class Importer:
         """Whether a module serves on demand the names that it shows to type checkers."""
         return bool(source.typing_blocks) and any(s in source.text for s in _SIGNS_OF_LAZINESS)
 
-    def _served(self, source: Source, name: str) -> Reference | None:
+    def _served(self, lazy: Scope, name: str) -> Reference | None:
         """Return where a lazy module takes a name from."""
+        source = lazy.source
         if not self._is_lazy(source):
             return None
         if source.module.name not in self._typing_names:
-            scope = Scope(Source(source.module, source.text, set()))
+            scope = Scope(Source(source.module, source.text, source.changing), outer=lazy)
             self._typing_names[source.module.name] = scope.names
             self._look(scope, [statement for block in source.typing_blocks for statement in block])
         found = self._typing_names[source.module.name].get(name)
         return found if isinstance(found, Reference) else None
 
-    def _load_lazily(self, source: Source, name: str) -> None:
+    def _load_lazily(self, lazy: Scope, name: str) -> None:
         """Enter the module from which a lazy one takes a name.
 
         Where that lacks a whole package, the lazy module may serve a stand-in instead.
         """
-        home = self._served(source, name)
-        if home is None or home.name is None or home.module == source.module.name:
+        home = self._served(lazy, name)
+        if home is None or home.name is None or home.module == lazy.source.module.name:
             return
         try:
             with self.attempt():
                 self._enter_with_packages(home.module)
                 scope = self._entered.get(home.module)
                 if isinstance(scope, Scope):
-                    self._load_lazily(scope.source, home.name)
+                    self._load_lazily(scope, home.name)
         except Failure as failure:
             if failure.lack and failure.lack.provider:
                 failure.kind = None

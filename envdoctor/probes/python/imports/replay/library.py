@@ -53,6 +53,7 @@ PURE: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(_PARSE_A_VERSION, Version),
     "builtins.dict.fromkeys": dict.fromkeys,
     "platform.system": platform.system,
+    "torch.distributed.is_available": lambda: _has_torch_distributed() or UNKNOWN,
 }
 """What Python itself may compute, given plain values."""
 
@@ -73,6 +74,11 @@ _ATTRIBUTES: dict[type, Sequence[str]] = {
     VersionInfo: VersionInfo._fields,
 }
 _ERRORS_OF_OTHERS = {"PackageNotFoundError": ModuleNotFoundError, "DistributionNotFound": Exception}
+
+
+def _has_torch_distributed() -> bool:
+    """Whether this is a platform on which every published torch has torch.distributed."""
+    return sys.platform == "linux" and platform.machine() == "x86_64"
 
 
 def constants(python: str) -> dict[str, Any]:
