@@ -591,6 +591,23 @@ def test_the_lock_names_a_pip_that_takes_its_packages(
     assert ('"pip<24.1"' in (folder / "envdoctor-lock.txt").read_text()) == is_malformed
 
 
+def test_a_strict_uv_gives_way_to_a_later_one_on_path(index, setup, program):
+    program("uv", "echo uv 0.14.0")
+    index.wheel("six", "1.0", "2020-01-01")
+    run = setup("six\n", *DRY)
+    assert run.packages == {"six": "1.0"}
+    assert run.report["plan"]["commands"][0].startswith(f"{UV} venv")
+
+
+def test_a_strict_uv_serves_where_no_other_can_be_installed(program, tmp_path, monkeypatch):
+    strict, said = program("uv", "echo uv 0.14.0"), []
+    monkeypatch.setenv("PATH", str(strict.parent))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "own"))
+    monkeypatch.setattr(sys, "executable", str(program("python", "exit 1")))
+    assert uv_program.find("0.14", said.append) == str(strict)
+    assert said[-1].startswith(f"Going on with {strict}, as uv could not be installed")
+
+
 def test_an_editable_git_line_is_a_checkout_of_its_revision(index, setup, folder, tmp_path):
     backend = """
 import os, zipfile

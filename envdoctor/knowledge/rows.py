@@ -105,6 +105,7 @@ class Indexes(NamedTuple):
     pip_python: str
     least_pip_for_dry_run: str = ""
     least_strict_pip: str = ""
+    least_strict_uv: str = ""
 
 
 class Conda(NamedTuple):

@@ -1,5 +1,6 @@
 """`envdoctor setup` on small projects, with the real uv and the real package index."""
 
+import shlex
 import shutil
 import subprocess
 import sys
@@ -72,3 +73,28 @@ def test_without_uv_it_installs_one_into_its_cache(folder, doctor, tmp_path, mon
     result = doctor(*words, command=(python, "-m", "envdoctor"))
     assert result.report["resolved"]["packages"] == {"six": "1.15.0"}
     assert f"Installing it into {tmp_path}/own/envdoctor/uv" in result.err
+
+
+def test_beside_the_newest_uv_releases_with_malformed_metadata_are_installed(
+    folder, doctor, tmp_path, monkeypatch
+):
+    """omegaconf requires `PyYAML>=5.1.*`, and nltk Python `>=3.5.*`."""
+    files = {"requirements.txt": "omegaconf==2.0.6\nnltk==3.6.2\n", "main.py": "import omegaconf"}
+    commit(folder, "2023-06-01", files)
+    python = tmp_path / "newest/bin/python"
+    installs.run(installs.interpreter("python3.11"), "-m", "venv", python.parents[1])
+    installs.run(python, "-m", "pip", "install", "uv")
+    monkeypatch.setenv("PYTHONPATH", ":".join(filter(None, sys.path)))
+    monkeypatch.setenv("PATH", f"{python.parent}:{installs.interpreter('python3.11').parent}")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "own"))
+    alone = tmp_path / "alone/bin/python"
+    installs.run(sys.executable, "-m", "venv", "--without-pip", alone.parents[1])
+    words = ("setup", folder, "--yes", "--json", "--python-version", "3.11")
+    result = doctor(*words, command=(alone, "-m", "envdoctor"))
+    assert (result.code, result.report["resolved"]["packages"]["nltk"]) == (0, "3.6.2")
+    assert f"Installing it into {tmp_path}/own/envdoctor/uv" in result.err
+    lock = folder / "envdoctor-lock.txt"
+    (line,) = (each for each in lock.read_text().splitlines() if each.startswith("#   uvx"))
+    command = shlex.split(line[1:].replace("THIS_FILE", str(lock)))
+    subprocess.run([*command, "--python", python], check=True)
+    subprocess.run([python, "-I", "-c", "import nltk, omegaconf"], check=True)

@@ -55,7 +55,8 @@ def opened(request: Request, say: Callable[[str], None]) -> Iterator[Project]:
     if is_elsewhere:
         place = os.path.join(folder, request.environment or ".venv")
     needs = _read(folder, machine, minor(machine.python.value.version), matrix)
-    uv, variables, index = uv_program.find(say), uv_program.variables(), uv_program.main_index()
+    uv = uv_program.find(matrix.indexes.least_strict_uv, say)
+    variables, index = uv_program.variables(), uv_program.main_index()
     with Children(_SECONDS_FOR_AN_ANSWER) as children:
         listing = pythons.start_listing(uv, children)
         date = date or dates.of_project(needs, matrix.names, children)

@@ -6,9 +6,10 @@ import itertools
 import os
 from email.parser import HeaderParser
 from pathlib import Path
-from typing import Iterator, Sequence
+from typing import Callable, Iterator, Sequence
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from envdoctor.commands.errors import UsageError
 from envdoctor.commands.setup.environment import Installer
@@ -62,15 +63,19 @@ def _lines(solution: Solution, installer: Installer, edits: Sequence[Step]) -> I
     ]
     strategy = " --index-strategy unsafe-first-match" if indexes else ""
     yield f"# Made by envdoctor setup for Python {solution.terms.python}. To install it:"
-    malformed = _with_malformed_requirements(solution.terms.project.environment)
+    project = solution.terms.project
+    malformed = _with_malformed("Requires-Dist", Requirement, project.environment)
     if malformed:
-        strict = solution.terms.project.matrix.indexes.least_strict_pip
+        strict = project.matrix.indexes.least_strict_pip
         why = f"a newer one refuses the metadata of {', '.join(malformed)}"
         yield f'#   python -m pip install "pip<{strict}"  # Only for pip: {why}.'
     yield "#   python -m pip install --no-deps -r THIS_FILE"
     checkouts = [step.checkout for step in done if step.checkout]
     if not checkouts:  # uv takes no `-e git+URL`.
-        yield f"#   uv pip install --no-deps -r THIS_FILE{strategy}"
+        is_hidden = _with_malformed("Requires-Python", SpecifierSet, project.environment)
+        strict = project.matrix.indexes.least_strict_uv
+        uv = f'uvx "uv<{strict}"' if is_hidden and strict else "uv"
+        yield f"#   {uv} pip install --no-deps -r THIS_FILE{strategy}"
     yield from (f"# Afterwards: {edit.text}" for edit in edits)
     yield from dict.fromkeys(indexes)
     # Only checkouts are editable, and uv names them by folders that go with the environment.
@@ -78,16 +83,16 @@ def _lines(solution: Solution, installer: Installer, edits: Sequence[Step]) -> I
     yield from (each.requirement(installer.commits[each]) for each in checkouts)
 
 
-def _with_malformed_requirements(environment: str) -> list[str]:
-    """Return the installed packages with a requirement such as `PyYAML>=5.1.*`, which uv takes."""
+def _with_malformed(field: str, parse: Callable[[str], object], environment: str) -> list[str]:
+    """Return the installed packages in whose metadata a field has a bound such as `>=5.1.*`."""
     places = ("lib/python*/site-packages", "Lib/site-packages")
     files = (Path(environment).glob(f"{place}/*.dist-info/METADATA") for place in places)
     names = []
     for file in itertools.chain.from_iterable(files):
         metadata = HeaderParser().parsestr(read_optional(str(file)))
         try:
-            for line in metadata.get_all("Requires-Dist", ()):
-                Requirement(line)
-        except InvalidRequirement:
+            for line in metadata.get_all(field, ()):
+                parse(line)
+        except (InvalidRequirement, InvalidSpecifier):
             names.append(metadata["Name"])
     return sorted(names)

@@ -14,6 +14,7 @@ from envdoctor.commands.setup.checkouts import WHOLE_FOLDER, Checkout, checkout_
 from envdoctor.commands.setup.resolver import index_options
 from envdoctor.commands.setup.solving import Solution
 from envdoctor.host.files import read_optional
+from envdoctor.host.programs import find_program
 from envdoctor.installers import shell
 from envdoctor.installers.pins import NamedIndex
 from envdoctor.knowledge.extensions import Wheel
@@ -181,7 +182,7 @@ class Steps:
     def shown(self, step: InstallStep) -> Step:
         """Return a step as a report holds it."""
         program = self._project.resolver.program
-        is_on_path = os.path.dirname(program) in map(os.path.abspath, os.get_exec_path())
+        is_on_path = program == os.path.abspath(find_program("uv") or "")
         words = ("uv" if is_on_path or self._project.is_elsewhere else program, *step.words)
         return Step(step.text, self._line(*words, *step.options))
 

@@ -37,23 +37,31 @@ class OtherIndexes(NamedTuple):
     links: tuple[str, ...]
 
 
-def find(say: Callable[[str], None]) -> str:
-    """Return the uv on PATH or, if that is missing or too old, one in envdoctor's cache folder.
+def find(least_strict: str, say: Callable[[str], None]) -> str:
+    """Return a uv that suits old projects: the one on PATH, or else one in envdoctor's cache.
 
-    Raises UsageError if it has to be installed there, and that fails.
+    From `least_strict` on, uv passes over the many old releases with malformed metadata, often
+    without a word. Such a uv serves only if no other can be installed. Raises UsageError if there
+    is none at all.
     """
-    folder = os.path.join(own_folder(), "uv")
+    folder, strict = os.path.join(own_folder(), "uv"), None
     places = [*os.get_exec_path(), os.path.dirname(sys.executable), *_script_folders(folder)]
-    for place in places:
-        program = find_program("uv", [place])
-        if program and _is_new_enough(program):
+    for program in filter(None, (find_program("uv", [place]) for place in places)):
+        version = _version_of(program)
+        if least_strict and version >= numbers(least_strict):
+            strict = strict or os.path.abspath(program)
+        elif version >= numbers(LEAST_VERSION):
             return os.path.abspath(program)
-    say(f"setup needs uv {LEAST_VERSION} or newer, and finds none. Installing it into {folder}.")
-    _install_into(folder)
-    program = find_program("uv", _script_folders(folder))
-    if program is None:
-        raise UsageError(f"pip put no uv into {folder}; install uv, and run setup again")
-    return program
+    wanted = f"uv>={LEAST_VERSION}" + (f",<{least_strict}" if least_strict else "")
+    why = f"{strict} passes over some old releases" if strict else "finds none"
+    say(f"setup needs {wanted}, and {why}. Installing it into {folder}.")
+    try:
+        return _install_into(folder, wanted)
+    except (UsageError, OSError) as error:
+        if strict is None:
+            raise
+        say(f"Going on with {strict}, as {error}")
+        return strict
 
 
 def main_index() -> str | None:
@@ -90,19 +98,19 @@ def _script_folders(target: str) -> list[str]:
     return [os.path.join(target, "bin"), os.path.join(target, "Scripts")]
 
 
-def _is_new_enough(program: str) -> bool:
-    """Whether a program answers as a uv of at least LEAST_VERSION."""
+def _version_of(program: str) -> tuple[int, ...]:
+    """Return the version with which a uv answers; empty if it does not."""
     with Children(_SECONDS_TO_ANSWER) as children:
         answer = children.start(program, "--version").wait().stdout
-    return numbers(answer.partition(" ")[2]) >= numbers(LEAST_VERSION)
+    return numbers(answer.partition(" ")[2])
 
 
-def _install_into(folder: str) -> None:
-    """Have pip install uv's wheel into a folder, whole or not at all."""
+def _install_into(folder: str, requirement: str) -> str:
+    """Have pip install uv's wheel into a folder, whole or not at all, and return the program."""
     os.makedirs(os.path.dirname(folder), exist_ok=True)
     with tempfile.TemporaryDirectory(dir=os.path.dirname(folder)) as scratch:
         draft = os.path.join(scratch, "uv")
-        wanted = ("--only-binary", ":all:", "--target", draft, f"uv>={LEAST_VERSION}")
+        wanted = ("--only-binary", ":all:", "--target", draft, requirement)
         with Children(_SECONDS_TO_INSTALL) as children:
             python = _python_with_pip(children, scratch)
             outcome = children.start(python, "-I", "-m", "pip", "install", *wanted).wait()
@@ -110,6 +118,10 @@ def _install_into(folder: str) -> None:
             raise UsageError(f"uv could not be installed: pip {outcome.problem}")
         shutil.rmtree(folder, ignore_errors=True)
         os.replace(draft, folder)
+    program = find_program("uv", _script_folders(folder))
+    if program is None:
+        raise UsageError(f"pip put no uv into {folder}; install uv, and run setup again")
+    return program
 
 
 def _python_with_pip(children: Children, scratch: str) -> str:
