@@ -4,7 +4,7 @@
 
 A seed stands for a library, a way and its days. The environments whose import fails, or that get an
 error or a warning, stay in FOLDER. A reader decides whether a finding names the traceback's cause.
-It needs uv, the package index and about 25 GB. docs/packages.md has the figures.
+It needs uv, the package index and 35 GB for 150 seeds. docs/packages.md has the figures.
 """
 
 import json

@@ -22,6 +22,10 @@ def wrapped(function):
 @wrapped
 def lenient(value):
     return value
+from typing import Generic, TypeVar
+K, V = TypeVar("K"), TypeVar("V")
+class Table(Generic[K, V]):
+    pass
 class Layer:
     def __init__(self, size):
         self.size = size
@@ -55,6 +59,16 @@ CASES = [
     (f"from lib import is_available\nif is_available('absent'):\n    {GONE}", False),
     (f"{TRIED.format('lib')}if HAS:\n    {GONE}", True),
     (f"import logging\nlog = logging\n{TRIED.format('lib; log.info(1)')}if HAS:\n    {GONE}", True),
+    ("import lib\nHOW = {'factor': 2}\nlib.scale(1, **HOW)", True),
+    ("import lib\nHOW = {'by': 2}\nlib.scale(1, **HOW)", False),
+    ("import lib\nHOW = {'factor': 2}\nHOW.pop('factor')\nlib.scale(1, **HOW)", False),
+    ("import lib\nHOW = {'factor': 2}\ndel HOW['factor']\nlib.scale(1, **HOW)", False),
+    ("import lib\nHOW = {'by': 2}\nSAME = HOW\nSAME['value'] = 1\nlib.scale(**HOW)", False),
+    ("from lib import Table\nA = Table[int]", True),
+    ("from lib import Table\nclass A(Table[int, str, int]):\n    pass", True),
+    ("import lib, typing\nROW = typing.List[int]\nA = lib.Table[ROW]", True),
+    ("from lib import Table\nA = Table[int, str]", False),
+    ("from lib import Table\nBOTH = (int, str)\nA = Table[BOTH]", False),
     ("import importlib.util\nimportlib.util.find_spec('yaml.loader')", True),
     ("import sys\nsys.path.append('elsewhere')\nimport yaml", True),
     ("import sys\nsys.modules['yaml'] = sys\nimport yaml", False),
@@ -328,6 +342,13 @@ def test_a_bound_that_only_compiled_code_states_counts(pyarrow, errors, env):
     assert loud(envdoctor.check(env.python)) == ["error requirement-conflict"] * errors
 
 
+@pytest.mark.parametrize(("runtime", "errors"), [("4.8", 0), ("4.9.3", 0), ("4.13.2", 1)])
+def test_an_unmet_bound_is_an_error_only_in_the_versions_known_to_fail(runtime, errors, env):
+    install(env, f"antlr4_python3_runtime {runtime}", {"antlr4/__init__.py": ""})
+    install(env, "omegaconf 2.3.0", {"omegaconf/__init__.py": ""}, "antlr4-python3-runtime==4.9.*")
+    assert loud(envdoctor.check(env.python)) == ["error requirement-conflict"] * errors
+
+
 @pytest.mark.parametrize(
     "source",
     [
@@ -362,6 +383,17 @@ def test_a_replay_goes_on_past_a_package_that_is_bundled(bare):
     install(bare, "app 1.0", {"app/__init__.py": top + GONE, **bundled}, "lib")
     assert really_failing(bare.python, "app")
     assert places(follow(bare)) == ["app/__init__.py, line 4: lib.gone"]
+
+
+@pytest.mark.parametrize(
+    ("top", "copy"),
+    [("# It is on sys.path.", ""), ("import sys\nsys.path.append('a')", "\nfrom .. import a")],
+)
+def test_a_namesake_in_another_package_is_no_bundled_copy(top, copy, bare):
+    install(bare, "base 1.0", {"base/__init__.py": top, "base/web/yaml.py": copy})
+    install(bare, "app 1.0", {"app.py": "import base\nimport yaml"}, "base")
+    assert really_failing(bare.python, "app")
+    assert places(follow(bare, deep=True)) == ["app.py, line 2: yaml"]
 
 
 def test_a_part_that_an_extra_is_named_after_is_no_mere_guess(bare):

@@ -7,7 +7,7 @@ from typing import Any, Sequence
 from envdoctor.knowledge.rows import row_of
 from envdoctor.model.distributions import Installed
 from envdoctor.model.named_tuple import NamedTuple
-from envdoctor.model.versions import numeric_part, satisfies
+from envdoctor.model.versions import meets, numeric_part, satisfies
 
 
 class UnstatedBound(NamedTuple):
@@ -103,14 +103,18 @@ class Stack:
         rows = self._document["checked_on_import"]
         return [(r["name"], r["versions"], each) for r in rows for each in r.get("unstated", ())]
 
-    def checks_on_import(self, package: Installed, dependency: str, is_installed: bool) -> bool:
-        """Whether a package refuses to be imported unless its requirement on another is met."""
+    def checks_on_import(self, package: Installed, dependency: str, version: str | None) -> bool:
+        """Whether a package cannot be imported while its requirement on another is unmet.
+
+        `version` is that of the other, or None if it is missing.
+        """
         return any(
             row["name"] == package.name
             and (
                 dependency in row["checks"]
-                or (is_installed and dependency in row.get("if_installed", ()))
+                or (version is not None and dependency in row.get("if_installed", ()))
             )
+            and (version is None or meets(version, row.get("fails_with", "")))
             and satisfies(numeric_part(package.version), row["versions"])
             for row in self._document["checked_on_import"]
         )

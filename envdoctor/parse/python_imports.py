@@ -40,6 +40,11 @@ _TRY = Pattern(
     r"\ntry:((?:\n[ \t].*|\n(?=\n))+)\nexcept.*((?:\n[ \t].*|\n(?=\n))+)",
     matches={"\ntry:\n  import a\nexcept E:\n  raise\nb": ("\n  import a", "\n  raise")},
 )
+_PATH_EDIT = Pattern(
+    r"(?m)^[^#\n]*sys\.path(?:\.(?:insert|append|extend)\(|(?:\[.*\])? *\+?=(?!=))",
+    matches=["    sys.path.insert(0, here)", "sys.path[:0] = [here]", "sys.path += [here]"],
+    misses=["# It is on sys.path.", "if here in sys.path:", "a = 1  # sys.path.append(here)"],
+)
 _LONGEST_NAME = 100
 _NAME = Pattern(r"\w+", matches={"a_1.b": "a_1"}, tested_with="match")
 _AT_MARGIN = Pattern(r"\n[\w@]", matches=["    pass\nA = 1"], misses=["\n) -> None:\n    pass"])
@@ -127,6 +132,11 @@ def seems_to_make(new_type: str, text: str) -> bool:
     """Whether a file seems to evaluate an annotation that makes one of NEW_TYPES."""
     is_deferred = "from __future__ import annotations" in text
     return not is_deferred and _NEW_ANNOTATIONS[new_type].search(text) is not None
+
+
+def edits_the_path(text: str) -> bool:
+    """Whether a file has a line that changes `sys.path`."""
+    return "sys.path" in text and _PATH_EDIT.search(text) is not None
 
 
 def may_have_any_name(text: str) -> bool:

@@ -43,7 +43,7 @@ def unmet(snapshot: Snapshot, matrix: Matrix) -> list[Unmet]:
 def severity_of(each: Unmet, snapshot: Snapshot, matrix: Matrix) -> Severity:
     """Return an error if an import is known to fail, a warning if one is likely to, else a note."""
     name, specifier = each.dependency
-    if matrix.stack.checks_on_import(each.by, name, is_installed=each.installed is not None):
+    if matrix.stack.checks_on_import(each.by, name, each.installed):
         return NOTE if snapshot.imported(each.by.name) else ERROR
     if import_that_needs(each, snapshot, matrix):
         return ERROR

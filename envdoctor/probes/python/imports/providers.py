@@ -251,7 +251,9 @@ class Providers:
         files = list(self.modules.source_files(package))
         stem = os.sep + module.replace(".", os.sep)
         endings = (f"{stem}.py", os.path.join(stem, "__init__.py"))
-        has_copy = any(file.endswith(endings) for file in files)
+        copies = (file for file in files if file.endswith(endings))
+        # A module that imports from the package above it cannot be imported on its own.
+        has_copy = any(b"\nfrom .." not in read_bytes(file) for file in copies)
         contents = (read_bytes(f) for f in files if not os.path.basename(f).startswith("test"))
         if self.is_installed(module):  # A folder at the end of the path cannot take its place.
             return has_copy and any(sign in each for each in contents for sign in _PUTS_FIRST)

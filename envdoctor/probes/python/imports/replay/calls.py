@@ -11,7 +11,7 @@ from packaging.version import Version
 from envdoctor.model.imports import OLD_GENERATED_CODE
 from envdoctor.model.patterns import Pattern
 from envdoctor.probes.python.imports.providers import Lack
-from envdoctor.probes.python.imports.replay import library
+from envdoctor.probes.python.imports.replay import generics, library
 from envdoctor.probes.python.imports.replay.values import (
     UNKNOWN,
     Class,
@@ -51,6 +51,9 @@ def call(
             raise Failure("TypeError", lack, caller.module, node.lineno)
     if isinstance(callee, Reference) and f"{callee.path}.__init__" in importer.patched:
         return UNKNOWN
+    if isinstance(callee, Reference) and callee.path in generics.MAKE_A_PARAMETER:
+        importer.guesses += 1
+        return UNKNOWN if {"default", None} & named.keys() else generics.Parameter()
     callee, result = importer.resolve(callee), UNKNOWN
     if isinstance(callee, Reference) and positional is not None and not named:
         result = _of_the_library(caller, node, callee.path, positional)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Callable, Sequence
 from packaging.version import Version
 
 from envdoctor.parse.python_nodes import dotted_name, key_of, string_of
-from envdoctor.probes.python.imports.replay import calls, library
+from envdoctor.probes.python.imports.replay import calls, generics, library
 from envdoctor.probes.python.imports.replay.values import (
     ANY_NAME,
     UNKNOWN,
@@ -248,6 +248,9 @@ class Evaluator:
         index, container = self.evaluate(key), self.importer.resolve(container)
         if getattr(container, "path", "") in library.GENERIC_CLASSES:
             self._need_of_python("GenericAlias", f"{container.name}[...]", node)
+        if isinstance(container, (Class, Reference)):
+            self.importer.guesses += 1
+            return generics.subscripted(self, node, container, index)
         if isinstance(container, dict) and isinstance(index, str):
             return container.get(index, UNKNOWN)
         return library.computed(operator.getitem, container, index)
@@ -322,7 +325,7 @@ class Evaluator:
         else:
             function = self.evaluate(callee)
         positional = self._items(node.args)
-        named = {each.arg: self.evaluate(each.value) for each in node.keywords}
+        named = self._named_arguments(node.keywords)
         if isinstance(callee, ast.Attribute) and isinstance(owner, (str, *_CONTAINERS)):
             return self._method(callee, owner, None if named else positional)
         result = calls.call(self, node, function, positional, named)
@@ -330,6 +333,15 @@ class Evaluator:
             for argument in (*node.args, *(each.value for each in node.keywords)):
                 self.forget_contents(argument)
         return result
+
+    def _named_arguments(self, keywords: Sequence[ast.keyword]) -> calls.Named:
+        """Return the values of a call's named arguments, with those of a known `**dictionary`."""
+        named: calls.Named = {}
+        for each in keywords:
+            value = self.evaluate(each.value)
+            is_spelled = isinstance(value, dict) and all(isinstance(key, str) for key in value)
+            named.update(value if each.arg is None and is_spelled else {each.arg: value})
+        return named
 
     def _method(self, callee: ast.Attribute, owner: Any, arguments: list[Any] | None) -> Any:
         """Evaluate the call of a method of a text or a container."""

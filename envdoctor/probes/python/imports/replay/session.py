@@ -7,6 +7,7 @@ from typing import Collection
 from envdoctor.knowledge.matrix import Matrix
 from envdoctor.model.distributions import Installed
 from envdoctor.model.imports import FailedImport
+from envdoctor.parse.python_imports import edits_the_path
 from envdoctor.probes.python.imports.modules import top_of
 from envdoctor.probes.python.imports.providers import Lack, Providers, may_patch_in
 from envdoctor.probes.python.imports.replay.importer import Importer, OutOfBudget
@@ -87,10 +88,10 @@ class Session:
         """Whether the code so far may supply a well-known package, by a stand-in or by a copy."""
         modules = self._providers.modules
         for module in filter(None, map(modules.find, self._importer.entered)):
-            text = modules.text(module)
+            text, top = modules.text(module), top_of(module.name)
             if "sys.modules" in text and may_patch_in(lack, text.encode("latin-1")):
                 return True
-            if "sys.path" in text and self._providers.may_bundle(top_of(module.name), lack.module):
+            if edits_the_path(text) and self._providers.may_bundle(top, lack.module):
                 return True
         return False
 
