@@ -159,6 +159,7 @@ def new_torch(index, monkeypatch):
         pytest.skip("this release of torch has no wheel for this Python")
     vision = {"torchvision/__init__.py": "", "torchvision/transforms/__init__.py": ""}
     vision["torchvision/transforms/_functional_tensor.py"] = "def rgb_to_grayscale(): return 'grey'"
+    vision["torchvision/transforms/functional.py"] = "def get_image_size(): return 7"
     hub = "import socket\ndef load(): socket.getaddrinfo('localhost', 80)"
     for torch, torchvision in (("2.7.1", "0.22.1"), ("2.8.0", "0.23.0")):
         files = {"torch/__init__.py": "", "torch/hub.py": hub}
@@ -184,6 +185,29 @@ def test_a_module_that_torch_has_removed_gets_a_stand_in(new_torch, setup, folde
         *(("note", "main.py line 2"), ("note", "main.py line 3"))
     ]
     assert "torch/_six.py" in (folder / "envdoctor-lock.txt").read_text()
+
+
+def test_a_name_that_torch_has_only_respelled_gets_its_old_name_too(new_torch, setup, folder):
+    code = "from torchvision.transforms.functional import _get_image_size\nprint(_get_image_size())"
+    run = setup("torch\n", *YES, "--gpu", "RTX 5090", files={"main.py": code})
+    main = [folder / ".venv/bin/python", folder / "main.py"]
+    assert subprocess.check_output(main, text=True) == "7\n"
+    assert run.finding("torch-api-mismatch")["severity"] == "note"
+    (cached,) = folder.parent.glob("cache/archive-*/*/torchvision/transforms/functional.py")
+    assert cached.read_text() == "def get_image_size(): return 7"
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="torch 1.13 has no wheel for this Python")
+def test_a_known_name_returns_to_a_module_that_torch_still_has(index, setup, folder, monkeypatch):
+    files = {"torch/__init__.py": "", "torch/_six.py": "string_classes = (str, bytes)"}
+    index.wheel("torch", "1.13.1", "2022-12-15", files=files)
+    index.wheel("numpy", "1.24.0", "2022-12-15")
+    monkeypatch.setattr(NamedIndex, "of_variant", lambda *_: NamedIndex("own", index.url))
+    code = "from torch._six import string_classes, int_classes\nprint(int_classes is int)"
+    run = setup("torch==1.13.1\n", *YES, "--gpu", "A100", files={"main.py": code})
+    main = [folder / ".venv/bin/python", folder / "main.py"]
+    assert subprocess.check_output(main, text=True) == "True\n"
+    assert run.finding("torch-api-mismatch")["severity"] == "note"
 
 
 def test_a_stand_in_does_not_hide_a_name_that_it_lacks(new_torch, setup):

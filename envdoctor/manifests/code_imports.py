@@ -18,9 +18,10 @@ from envdoctor.parse.python_source import read_needs
 
 _LONGEST_FILE = 16 << 20
 _ASIDE = Pattern(
-    r"(?i)(?:^|/)(?:(?:tests?|testing|docs?|examples?|demos?|notebooks?|tutorials?|benchmarks?)/"
+    r"(?i)(?:^|/)(?:(?:tests?|testing|docs?|documentation|examples?|demos?|notebooks?|tutorials?"
+    r"|benchmarks?)/"
     r"|(?:test_\w*|\w*_test|conftest|setup|noxfile)\.py$)",
-    matches=["tests/a.py", "pkg/docs/conf.py", "ops/setup.py", "test_io.py"],
+    matches=["tests/a.py", "pkg/docs/conf.py", "documentation/a.py", "ops/setup.py", "test_io.py"],
     misses=["test.py", "demo.py", "latest/a.py"],
 )
 

@@ -115,8 +115,10 @@ class Advisor:
         if not failure.lacking:
             return None
         importer, (module, name) = self.importer(failure), failure.lacking
+        if importer is None and name:
+            return stand_ins.alias_step(failure.imported, self._solution)
         if importer is None:
-            return None if name else stand_ins.step_for(module, self._solution)
+            return stand_ins.step_for(module, self._solution)
         provider = self._matrix.names.provider(module) or ""
         versions = self._solution.versions
         pair = Pair(importer, versions.get(importer), provider, versions.get(provider))

@@ -1,7 +1,8 @@
 """Small modules that stand in, inside the new environment, for those that torch has removed.
 
 A new GPU can need a torch that lacks torch._six, say. Neither torch nor the project's files can
-give way then, but the few names that such a module had are easily defined again.
+give way then, but the few names that such a module had are easily defined again. So is such a name
+in a module that is still there, or one that has only gained or lost an underscore.
 """
 
 from __future__ import annotations
@@ -18,6 +19,15 @@ _WRITE_FILE = (
     "out = open(os.path.join(sysconfig.get_path('platlib'), file), 'x'); "
     "print(*lines, sep=chr(10), file=out); out.close()"
 )
+# It writes a new file, as uv links the old one to its cache.
+_APPEND_TO_MODULE = (
+    "import sys; del sys.path[0]; import sysconfig, pathlib; module, line = sys.argv[1:]; "
+    "stem = pathlib.Path(sysconfig.get_path('platlib'), *module.split('.')); "
+    "file = stem / '__init__.py' if stem.is_dir() else stem.with_suffix('.py'); "
+    "draft = file.with_suffix('.new'); "
+    "draft.write_bytes(bytes([10]).join([file.read_bytes(), line.encode(), bytes()])); "
+    "draft.replace(file)"
+)
 
 
 def replacement(each: ThirdPartyImport, solution: Solution) -> str | None:
@@ -30,7 +40,16 @@ def replacement(each: ThirdPartyImport, solution: Solution) -> str | None:
 def covers(each: ThirdPartyImport, solution: Solution) -> bool:
     """Whether one of the project's imports works once its module has a stand-in."""
     is_possible = _is_removed(each.module, solution) and not each.is_attribute
-    return is_possible and replacement(each, solution) is not None
+    return bool(replacement(each, solution) if is_possible else _alias(each, solution))
+
+
+def alias_step(each: ThirdPartyImport, solution: Solution) -> Step | None:
+    """Return the step that defines a removed name of torch's again, in its module."""
+    line, steps = _alias(each, solution), Steps(solution)
+    if line is None:
+        return None
+    command = shell.line(steps.machine, steps.python, "-c", _APPEND_TO_MODULE, each.module, line)
+    return shell.runnable_step(f"Add this line to {each.module}: {line}", command)
 
 
 def step_for(module: str, solution: Solution) -> Step | None:
@@ -48,6 +67,23 @@ def step_for(module: str, solution: Solution) -> Step | None:
     text = f"Add the removed {file} to the environment, with these lines: {'; '.join(lines)}"
     command = shell.line(steps.machine, steps.python, "-c", _WRITE_FILE, file, *lines)
     return shell.runnable_step(text, command)
+
+
+def _alias(each: ThirdPartyImport, solution: Solution) -> str | None:
+    """Return the line that restores a name in a module of torch's that is still there."""
+    project = solution.terms.project
+    names, provider = project.matrix.names, project.matrix.names.provider(each.module)
+    version = solution.versions.get(provider or "", "")
+    if not (each.name and project.is_of_torch(provider)) or each.is_attribute:
+        return None
+    is_gone = names.has(version, each.module, each.name) is Answer.NO
+    is_module_there = names.has(version, each.module) is Answer.YES
+    if not (is_gone and is_module_there and names.versions_with(each.module, each.name)):
+        return None
+    for name in (each.name.lstrip("_"), f"_{each.name}"):
+        if names.has(version, each.module, name) is Answer.YES:
+            return f"{each.name} = {name}"
+    return project.matrix.stack.replacement(each.wanted)
 
 
 def _is_removed(module: str, solution: Solution) -> bool:
