@@ -451,3 +451,18 @@ def test_a_module_in_a_shared_folder_belongs_to_the_record_that_lists_it(bare):
     install(bare, "ns_store 1.0", {"ns/store/__init__.py": "import ns.rpc.status"}, "common-protos")
     (failure,) = follow(bare, deep=True).failures
     assert (failure.pair.importer, failure.entry) == ("common-protos", "ns.store")
+
+
+@pytest.mark.parametrize(
+    ("line", "is_used"),
+    [
+        ("KINDS = {'a': np.float}", True),
+        ('    raise TypeError("Use np.zeros(1, dtype=np.float)")', False),
+        ("a = 1  # Once np.float", False),
+        ("See `np.float`.", False),
+        ("a = np.float64", False),
+    ],
+)
+def test_a_removed_attribute_that_is_only_mentioned_calls_for_no_replay(line, is_used):
+    used = python_imports.attributes_used("numpy", {"float"}, f"import numpy as np\n{line}\n")
+    assert used == ({"float"} if is_used else set())

@@ -106,9 +106,16 @@ def starred_modules(text: str, package: str) -> list[str]:
     return [_absolute(module, len(dots), package) if dots else module for dots, module in stars]
 
 
-def attributes_of(module: str, text: str) -> set[str]:
-    """Return the attributes of one of HAVE_MANY_ATTRIBUTES that a file uses anywhere."""
-    return set(_ATTRIBUTES[module].findall(text))
+def attributes_used(module: str, names: set[str], text: str) -> set[str]:
+    """Return those of some attributes of one of HAVE_MANY_ATTRIBUTES that a file's code uses.
+
+    One that only a comment or a quoted text mentions does not count.
+    """
+    pattern = _ATTRIBUTES[module]
+    if names.isdisjoint(pattern.findall(text)):
+        return set()
+    uses = (use for use in pattern.finditer(text) if use[1] in names)
+    return {use[1] for use in uses if not _is_only_mentioned(text, use.start())}
 
 
 def attributes_at_margin(text: str) -> list[tuple[str, str]]:
@@ -173,6 +180,12 @@ def registered_modules(text: str, files: Iterable[str]) -> list[str]:
         return [stem for stem in stems if stem not in text]
     endings = tuple(_FILE_ENDING.findall(text))
     return [file[: -len(".py")] for file in files if file.endswith(endings)]
+
+
+def _is_only_mentioned(text: str, position: int) -> bool:
+    """Whether the line before a position opens a comment or a quotation, and does not close it."""
+    line = text[text.rfind("\n", 0, position) + 1 : position]
+    return "#" in line or any(line.count(quote) % 2 for quote in "\"'`")
 
 
 def _is_in_a_function(text: str, position: int) -> bool:

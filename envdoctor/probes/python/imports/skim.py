@@ -101,7 +101,7 @@ class Skim:
         self.judge(start, others)
         for each in python_imports.HAVE_MANY_ATTRIBUTES:
             refused = self._providers.refused(each) if (each, None) in others else None
-            used = refused & python_imports.attributes_of(each, text) if refused else ()
+            used = python_imports.attributes_used(each, refused, text) if refused else ()
             self.judge(start, ((each, name) for name in used))
         if any(python_imports.seems_to_make(each, text) for each in self._types_to_come):
             self.doubted[start] = None
