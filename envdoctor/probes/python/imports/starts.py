@@ -116,10 +116,10 @@ def candidates(providers: Providers, matrix: Matrix) -> Iterator[Candidate]:
         elif bases or is_a_tool:
             look = Look.SKIM
         else:
-            is_used = (
-                is_chosen or each.name in stack
-            ) and each.name not in providers.names.packages
-            look = Look.SKIM if is_used and _rests_on_old_code(each, providers) else Look.GLANCE
+            is_used = is_chosen or each.name in stack
+            is_untracked = each.name not in providers.names.packages
+            is_old = is_used and is_untracked and _predates_2025(each.name, providers)
+            look = Look.SKIM if is_old else Look.GLANCE
         yield Candidate(each, starts, is_chosen, look)
 
 
@@ -194,14 +194,10 @@ def _has_an_unmet_bound(package: Installed, providers: Providers) -> bool:
     return False
 
 
-def _rests_on_old_code(package: Installed, providers: Providers) -> bool:
-    """Whether a package is from before 2025, or one that it requires in any version is."""
-    unbounded = [name for name, specifier in package.dependencies if not specifier]
-    return any(
-        () < providers.metadata_version(name) <= _OLD_METADATA
-        and providers.builder_of(name)[0] != "meson"
-        for name in (package.name, *unbounded)
-    )
+def _predates_2025(name: str, providers: Providers) -> bool:
+    """Whether a package's metadata has the format of before 2025. meson still writes that one."""
+    is_of_old_format = () < providers.metadata_version(name) <= _OLD_METADATA
+    return is_of_old_format and providers.builder_of(name)[0] != "meson"
 
 
 def _is_of_another_age(
