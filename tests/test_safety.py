@@ -150,6 +150,26 @@ def test_an_interrupt_leaves_no_traceback_and_no_child(number, env, simulate):
     assert not asking[0].is_running()
 
 
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one core gets no fork")
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_during_the_fork_is_not_lost(number, env):
+    program = (
+        "import os, time\nfrom envdoctor import cli\n"
+        f"def interrupt():\n    os.kill(os.getpid(), {number.value})\n    time.sleep(0.05)\n"
+        "import envdoctor.host.second_core as core\nfork = core._fork\n"
+        "def hooked(*arguments):\n"
+        "    os.register_at_fork(after_in_parent=interrupt)\n    return fork(*arguments)\n"
+        "core._fork = hooked\ncli.run()"
+    )
+    result = subprocess.run(
+        [sys.executable, "-c", program, "--python", str(env.python)],
+        capture_output=True,
+        cwd=CHECKOUT,
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+    )
+    assert (result.stderr, result.returncode) == (b"", 128 + number)
+
+
 def has_loaded_the_driver(process):
     try:
         return any("libcuda" in region.path for region in process.memory_maps())

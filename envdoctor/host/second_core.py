@@ -63,7 +63,7 @@ def _fork(work: Callable[[], Iterator[T]], cleanup: contextlib.ExitStack) -> Bin
 
     reading, writing = os.pipe()
     answers = cleanup.enter_context(os.fdopen(reading, "rb"))
-    with os.fdopen(writing, "wb") as to_parent:
+    with _signals_put_off(), os.fdopen(writing, "wb") as to_parent:
         with contextlib.suppress(OSError):  # The fork then waits until each result is taken.
             fcntl.fcntl(writing, _F_SETPIPE_SZ, _PIPE_BYTES)
         with warnings.catch_warnings():
@@ -75,9 +75,31 @@ def _fork(work: Callable[[], Iterator[T]], cleanup: contextlib.ExitStack) -> Bin
                 _answer(work, to_parent)
             finally:  # After an error too, which the parent then meets for itself.
                 os._exit(0)
-    cleanup.callback(os.waitpid, pid, 0)
-    cleanup.callback(os.kill, pid, signal.SIGKILL)  # Its children's watcher then ends those.
+        cleanup.callback(os.waitpid, pid, 0)
+        cleanup.callback(os.kill, pid, signal.SIGKILL)  # Its children's watcher then ends those.
     return answers
+
+
+@contextlib.contextmanager
+def _signals_put_off() -> Iterator[None]:
+    """Handle the signals that end a command only after the block.
+
+    Python drops an exception that is raised in a hook of `os.fork`, so Ctrl-C would be lost there.
+    The fork never leaves the block: it ends with its parent.
+    """
+    received: list[int] = []
+    handlers = {
+        number: signal.signal(number, lambda number, frame: received.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        if callable(signal.getsignal(number))
+    }
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for first in received[:1]:
+            os.kill(os.getpid(), first)
 
 
 def _answer(work: Callable[[], Iterator[T]], to_parent: BinaryIO) -> None:
