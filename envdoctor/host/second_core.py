@@ -19,7 +19,7 @@ from functools import partial
 from itertools import islice
 from typing import BinaryIO, Callable, Iterator, TypeVar
 
-from envdoctor.host import inputs, this_process
+from envdoctor.host import inputs, signals, this_process
 
 T = TypeVar("T")
 
@@ -88,16 +88,11 @@ def _signals_put_off() -> Iterator[None]:
     The fork never leaves the block: it ends with its parent.
     """
     received: list[int] = []
-    handlers = {
-        number: signal.signal(number, lambda number, frame: received.append(number))
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-        if callable(signal.getsignal(number))
-    }
+    handled = [number for number in signals.STOPPING if callable(signal.getsignal(number))]
     try:
-        yield
+        with signals.handled_by(lambda number, frame: received.append(number), handled):
+            yield
     finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
         for first in received[:1]:
             os.kill(os.getpid(), first)
 

@@ -16,6 +16,7 @@ import time
 from typing import IO, Callable, Iterator
 
 from envdoctor.commands.fix.installed_files import InstalledFiles
+from envdoctor.host import signals
 from envdoctor.model.diagnosis import Program
 
 # Like -m, -c puts the working folder first on the path, but as an entry that can be removed.
@@ -23,7 +24,6 @@ _PIP_WITHOUT_THE_WORKING_FOLDER = (
     "import sys; sys.path[:] = [entry for entry in sys.path if entry]; import runpy; "
     "runpy.run_module('pip', run_name='__main__', alter_sys=True)"
 )
-_STOPPING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 _POLL_SECONDS = 0.05
 _SECONDS_TO_COME_TO_REST = 0.1
 _SECONDS_FOR_LAST_OUTPUT = 2
@@ -125,10 +125,5 @@ def _kill_if_harmless(process: subprocess.Popen[str], files: InstalledFiles | No
 def _deferred_interrupts() -> Iterator[threading.Event]:
     """Within the block, a signal to stop only sets the event that this gives."""
     interrupted = threading.Event()
-    numbers = [getattr(signal, name) for name in _STOPPING_SIGNALS if hasattr(signal, name)]
-    previous = {number: signal.signal(number, lambda *_: interrupted.set()) for number in numbers}
-    try:
+    with signals.handled_by(lambda *_: interrupted.set(), signals.STOPPING):
         yield interrupted
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+from email.message import Message
 from email.parser import HeaderParser
 from pathlib import Path
 from typing import Callable, Iterator, Sequence
@@ -64,7 +65,8 @@ def _lines(solution: Solution, installer: Installer, edits: Sequence[Step]) -> I
     strategy = " --index-strategy unsafe-first-match" if indexes else ""
     yield f"# Made by envdoctor setup for Python {solution.terms.python}. To install it:"
     project = solution.terms.project
-    malformed = _with_malformed("Requires-Dist", Requirement, project.environment)
+    installed = _metadata_in(project.environment)
+    malformed = _with_malformed("Requires-Dist", Requirement, installed)
     if malformed:
         strict = project.matrix.indexes.least_strict_pip
         why = f"a newer one refuses the metadata of {', '.join(malformed)}"
@@ -72,7 +74,7 @@ def _lines(solution: Solution, installer: Installer, edits: Sequence[Step]) -> I
     yield "#   python -m pip install --no-deps -r THIS_FILE"
     checkouts = [step.checkout for step in done if step.checkout]
     if not checkouts:  # uv takes no `-e git+URL`.
-        is_hidden = _with_malformed("Requires-Python", SpecifierSet, project.environment)
+        is_hidden = _with_malformed("Requires-Python", SpecifierSet, installed)
         strict = project.matrix.indexes.least_strict_uv
         uv = f'uvx "uv<{strict}"' if is_hidden and strict else "uv"
         yield f"#   {uv} pip install --no-deps -r THIS_FILE{strategy}"
@@ -83,13 +85,20 @@ def _lines(solution: Solution, installer: Installer, edits: Sequence[Step]) -> I
     yield from (each.requirement(installer.commits[each]) for each in checkouts)
 
 
-def _with_malformed(field: str, parse: Callable[[str], object], environment: str) -> list[str]:
-    """Return the installed packages in whose metadata a field has a bound such as `>=5.1.*`."""
+def _metadata_in(environment: str) -> list[Message]:
+    """Return the metadata of each installed package."""
     places = ("lib/python*/site-packages", "Lib/site-packages")
     files = (Path(environment).glob(f"{place}/*.dist-info/METADATA") for place in places)
+    texts = (read_optional(str(file)) for file in itertools.chain.from_iterable(files))
+    return [HeaderParser().parsestr(text) for text in texts]
+
+
+def _with_malformed(
+    field: str, parse: Callable[[str], object], installed: Sequence[Message]
+) -> list[str]:
+    """Return the packages in whose metadata a field has a bound such as `>=5.1.*`."""
     names = []
-    for file in itertools.chain.from_iterable(files):
-        metadata = HeaderParser().parsestr(read_optional(str(file)))
+    for metadata in installed:
         try:
             for line in metadata.get_all(field, ()):
                 parse(line)

@@ -214,7 +214,7 @@ def _is_of_another_age(
     own = providers.metadata_version(package.name) if package.requires else ()
     needed = [each.name for each in package.dependencies]
     if () < own <= _OLD_METADATA < max(map(providers.metadata_version, needed), default=()):
-        return providers.builder_of(package.name)[0] != "meson"  # That still writes the old one.
+        return _predates_2025(package.name, providers)
     if all(base == "huggingface-hub" for base in bases):
         return False
     dates = _dates(bases, providers)

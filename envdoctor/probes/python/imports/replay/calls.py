@@ -10,7 +10,6 @@ from packaging.version import Version
 
 from envdoctor.model.imports import OLD_GENERATED_CODE
 from envdoctor.model.patterns import Pattern
-from envdoctor.probes.python.imports.providers import Lack
 from envdoctor.probes.python.imports.replay import generics, library
 from envdoctor.probes.python.imports.replay.values import (
     UNKNOWN,
@@ -156,9 +155,5 @@ def _bound(
     else:
         others = (each.arg for each in (parameters.vararg, parameters.kwarg) if each)
         return {**given, **dict.fromkeys(others, UNKNOWN)}
-    home, providers = function.scope.source.module.name, caller.importer.providers
-    owner = providers.owner(home)
-    if owner is None or owner == providers.owner(caller.module.name):
-        return None
-    lack = Lack(home, name, owner.name, owner.version, error=error)
-    raise Failure("TypeError", lack, caller.module, node.lineno)
+    caller.refuse_arguments(function.scope, name, error, node)
+    return None

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Callable, Sequence
 from packaging.version import Version
 
 from envdoctor.parse.python_nodes import dotted_name, key_of, string_of
+from envdoctor.probes.python.imports.providers import Lack
 from envdoctor.probes.python.imports.replay import calls, generics, library
 from envdoctor.probes.python.imports.replay.values import (
     ANY_NAME,
@@ -113,6 +114,14 @@ class Evaluator:
         scope = self._scope_with(first)
         if scope and isinstance(scope.names[first], Reference):
             self.importer.patched.add(".".join([scope.names[first].path, *rest, name]))
+
+    def refuse_arguments(self, scope: Scope, name: str, error: str, node: ast.expr) -> None:
+        """Raise Failure for arguments that a name does not take, if it is another package's."""
+        home, providers = scope.source.module.name, self.importer.providers
+        owner = providers.owner(home)
+        if owner and owner != providers.owner(self.module.name):
+            lack = Lack(home, name, owner.name, owner.version, error=error)
+            raise Failure("TypeError", lack, self.module, node.lineno)
 
     def _forget_the_modules_values(self) -> None:
         """Make unknown all that the module has bound, but for its imports."""

@@ -5,8 +5,7 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING, Any
 
-from envdoctor.probes.python.imports.providers import Lack
-from envdoctor.probes.python.imports.replay.values import UNKNOWN, Class, Failure, Instance
+from envdoctor.probes.python.imports.replay.values import UNKNOWN, Class, Instance
 
 if TYPE_CHECKING:
     from envdoctor.probes.python.imports.replay.expressions import Evaluator
@@ -52,12 +51,9 @@ def _check_arguments(caller: Evaluator, node: ast.Subscript, generic: Class, ind
     if base is None or not generic.is_plain or "__class_getitem__" in generic.scope.names:
         return
     given = _count_of(caller.importer.resolve(index))
-    home, providers = generic.scope.source.module.name, caller.importer.providers
-    owner = providers.owner(home)
-    if given not in (None, base.count) and owner and owner != providers.owner(caller.module.name):
+    if given not in (None, base.count):
         error = f"{generic.name} takes {base.count} type arguments, not {given}"
-        lack = Lack(home, generic.name, owner.name, owner.version, error=error)
-        raise Failure("TypeError", lack, caller.module, node.lineno)
+        caller.refuse_arguments(generic.scope, generic.name, error, node)
 
 
 def _count_of(arguments: Any) -> int | None:
