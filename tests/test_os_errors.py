@@ -94,10 +94,10 @@ def test_a_failing_disk_under_any_one_file(torch, env, monkeypatch):
     # The children's answers stay the same, and take most of the time.
     for start in ("start_driver", "start_python"):
         once(envdoctor.probes.collect, start)
-    collect(str(env.python), 60, meanwhile=lambda: None)
+    collect(str(env.python), 60)
     assert len(seen) > 20
     for failing in list(seen):
-        found = diagnose(collect(str(env.python), 60, meanwhile=lambda: None), MATRIX)
+        found = diagnose(collect(str(env.python), 60), MATRIX)
         assert loud(found) == [], failing
         is_in_the_matrix = failing.endswith("libtorch_python.so")
         assert is_in_the_matrix or "Input/output error" in str(found), failing

@@ -115,10 +115,12 @@ def for_notebook(snapshot: Snapshot) -> Snapshot:
     return snapshot._replace(python=known(in_notebook, snapshot.python.source))
 
 
-def _prepare_to_judge() -> None:
-    """Import what judging and showing need."""
+def _prepare_to_judge(known_so_far: Snapshot) -> None:
+    """Import what judging and showing need, and the planner once it is clear that a plan is due."""
     import_module("envdoctor.commands.diagnose")
     import_module("envdoctor.report")
+    if any(extension.faults for extension in known_so_far.extensions.get() or ()):
+        import_module("envdoctor.plan.planner")
 
 
 def _build_request(text: str) -> Request:

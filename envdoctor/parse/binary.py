@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Callable, Optional
-
-from envdoctor.model.named_tuple import NamedTuple
+from typing import Callable, Optional, Tuple
 
 BLOCK_SIZE = 1024
 LARGEST_READ = 64 << 20
@@ -15,12 +13,8 @@ class OtherClass(ValueError):
     """A sound file for another kind of machine, which the loader passes over."""
 
 
-class Import(NamedTuple):
-    """A symbol that a file needs from another."""
-
-    symbol: str
-    library: Optional[str]
-    """In an ELF file, known for a versioned symbol only."""
+Import = Tuple[str, Optional[str]]
+"""A symbol that a file needs, and its library, which an ELF file names for a versioned one only."""
 
 
 class Binary:

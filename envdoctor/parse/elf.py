@@ -128,11 +128,14 @@ class Elf(Binary):
         if self._section_size != _SECTION.size or self._names_section >= self._section_count:
             raise ValueError("it has no section table")
         table = self.read(self._sections_offset, self._section_count * _SECTION.size)
-        sections = list(_SECTION.iter_unpack(table))
-        _, names_offset, names_size = sections[self._names_section]
+        _, names_offset, names_size = _SECTION.unpack_from(
+            table, self._names_section * _SECTION.size
+        )
         names = self.read(names_offset, names_size)
         wanted = name.encode() + b"\0"
-        for name_index, offset, size in sections:
+        if wanted not in names:
+            return None
+        for name_index, offset, size in _SECTION.iter_unpack(table):
             if names.startswith(wanted, name_index):
                 return offset, size
         return None
@@ -243,7 +246,7 @@ class Elf(Binary):
             left -= len(symbol)  # Names may overlap, and so add up to far more than the file.
             if left < 0:
                 raise ValueError("its symbol table is implausibly large")
-            found.append(Import(symbol, library))
+            found.append((symbol, library))
         return found
 
     def _count_symbols_to_scan(self) -> int:
@@ -284,9 +287,14 @@ class Elf(Binary):
         """Yield the indices of the symbols that the GNU hash table has under this name's hash."""
         value = _gnu_hash(name)
         table = self._table(_GNU_HASH)
-        self._gnu_hash_header = self._gnu_hash_header or self._words(table, 3)
-        bucket_count, first_hashed, filter_size = self._gnu_hash_header
-        if not bucket_count:
+        self._gnu_hash_header = self._gnu_hash_header or self._words(table, 4)
+        bucket_count, first_hashed, filter_size, shift = self._gnu_hash_header
+        if not (bucket_count and filter_size):
+            return
+        # A Bloom filter has two bits of one word set for each name. Most names fail there.
+        word = self.read(table + 16 + 8 * (value // 64 % filter_size), 8)
+        bits = 1 << (value % 64) | 1 << ((value >> shift) % 64)
+        if int.from_bytes(word, "little") & bits != bits:
             return
         buckets = table + 16 + 8 * filter_size
         start = self._word(buckets + 4 * (value % bucket_count))

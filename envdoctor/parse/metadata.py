@@ -10,6 +10,7 @@ from functools import lru_cache
 from envdoctor.model.patterns import Pattern
 from envdoctor.model.versions import normal_name
 
+_LONGEST_FIRST_LINE = 64
 _REQUIRES_DIST = Pattern(
     r"\nRequires-Dist: *(?![^\n;]*;[^\n]*extra)([^\n]*)",
     matches={"Name: a\nRequires-Dist: six (>=1.5)\n": "six (>=1.5)"},
@@ -48,9 +49,9 @@ def has_name(header: str) -> bool:
     return "\nName:" in header or "\nname:" in f"\n{header}".lower()
 
 
-def format_version(start: bytes) -> str:
+def format_version(header: str) -> str:
     """Return the Metadata-Version that a METADATA file begins with; empty if it does not."""
-    field, _, rest = start.decode("latin-1").partition(":")
+    field, _, rest = header[:_LONGEST_FIRST_LINE].partition(":")
     return rest.partition("\n")[0].strip() if field == "Metadata-Version" else ""
 
 

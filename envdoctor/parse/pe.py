@@ -170,7 +170,7 @@ class Pe(Binary):
                 bytes_left -= len(symbol)  # Names may overlap, and add up to more than the file.
                 if bytes_left < 0:
                     raise ValueError("its import table is implausibly large")
-                found.append(Import(symbol, library))
+                found.append((symbol, library))
         return found
 
     def exports(self, symbol: str) -> bool:

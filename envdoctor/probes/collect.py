@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def collect(
     python: str | None,
     timeout: float,
-    meanwhile: Callable[[], object],
+    meanwhile: Callable[[Snapshot], object] = lambda snapshot: None,
     build: Request | None = None,
     deep: Callable[[str], None] | None = None,
     survey: bool = False,
@@ -30,12 +30,13 @@ def collect(
 ) -> Snapshot:
     """Examine this machine and one Python on it, and return all that was found.
 
-    `meanwhile` is work of the caller's to do while a second core works. With `deep`, torch
-    is also imported and run, and `deep` is told each step. `may_import` allows the import alone,
-    where files cannot show whether it works. `survey` looks for build tools whatever is installed,
-    and `hardware_only` reads no package. `folder` is where the user's script lies. `code` is the
-    absolute path of a script, notebook or folder whose imports are to be followed. `tries` names
-    packages that are imported after torch, even without `deep`.
+    `meanwhile` is work of the caller's to do before each wait for the second core, and is given the
+    facts so far. With `deep`, torch is also imported and run, and `deep` is told each step.
+    `may_import` allows the import alone, where files cannot show whether it works. `survey` looks
+    for build tools whatever is installed, and `hardware_only` reads no package. `folder` is where
+    the user's script lies. `code` is the absolute path of a script, notebook or folder whose
+    imports are to be followed. `tries` names packages that are imported after torch, even without
+    `deep`.
 
     An error of the operating system costs only the facts of the probe that met it.
     Some probes consult the matrix, so a caller that reports a faulty one has to load it before, or
@@ -71,11 +72,12 @@ def collect(
                 all_packages.read, snapshot, installed, timeout, folder, code, bool(deep)
             )
             with second_core.doing(work) as of_all_packages:
-                meanwhile()
+                meanwhile(snapshot)
                 snapshot = gpu_packages.read(snapshot, installed, folder, of_all_packages)
                 if build or survey or machine.has_extension_to_rebuild(snapshot):
                     snapshot = machine.with_build_tools(snapshot, installed, children)
-                snapshot = all_packages.with_faults(snapshot, next(of_all_packages))
+                meanwhile(snapshot)
+                snapshot = all_packages.with_faults(snapshot, next(of_all_packages).snapshot)
         snapshot = machine.with_driver(snapshot, asking_driver, children)
 
     if examined.known and (

@@ -64,7 +64,7 @@ def _with_live_facts(told: Snapshot, python: str | os.PathLike[str] | None) -> S
     from envdoctor.probes.collect import collect  # Only --here needs the probes.
 
     executable = None if python is None else os.fspath(python)
-    live = collect(executable, DEFAULT_TIMEOUT, meanwhile=lambda: None, build=told.build)
+    live = collect(executable, DEFAULT_TIMEOUT, build=told.build)
     if live.python.failed:
         raise UsageError(live.python.source)
     return combined(told, live)

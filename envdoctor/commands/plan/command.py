@@ -40,7 +40,6 @@ def plan(
     here = collect(
         python,
         DEFAULT_TIMEOUT,
-        meanwhile=lambda: None,
         survey=not given.gpus,
         hardware_only=bool(given.gpus or file),
     )

@@ -110,7 +110,7 @@ def _project_folder(typed: str) -> str:
 
 def _machine(request: Request, matrix: Matrix) -> tuple[Snapshot, bool]:
     """Return the project's machine with nothing installed, and whether its platform is another."""
-    here = collect(None, DEFAULT_TIMEOUT, meanwhile=lambda: None, survey=False, hardware_only=True)
+    here = collect(None, DEFAULT_TIMEOUT, survey=False, hardware_only=True)
     if here.python.failed:
         raise UsageError(here.python.source)
     machine = target.bare(described_machine(here, request.machine, matrix))

@@ -52,7 +52,8 @@ class LoadedFile:
         self.entry: str | None = None
         """The item of LD_LIBRARY_PATH or LD_PRELOAD that led to it."""
         self.dependencies: dict[str, LoadedFile] = {}
-        self.exports = elf.exports
+        self.exports = functools.lru_cache(maxsize=None)(elf.exports)
+        """Whether it defines a symbol. Extensions for one torch lack the same ones."""
         self._versions: set[str] | None = None
 
     @property
@@ -154,14 +155,15 @@ class Process:
 
     def _load_dependencies(self, roots: list[LoadedFile], loaded_before: int) -> Opened:
         """Load what the roots need, breadth first. Files after `loaded_before` count as new."""
-        scope = list(roots)
+        scope, seen = list(roots), set(roots)
         faults: list[Fault] = []
         for file in scope:  # The list grows meanwhile.
             for name in file.needed:
                 found = file.dependencies.get(name) or self._find(name, file, faults)
                 if found:
                     file.dependencies[name] = found
-                    if found not in scope:
+                    if found not in seen:
+                        seen.add(found)
                         scope.append(found)
         new = list(self.loaded.values())[loaded_before:]
         return Opened(list(dict.fromkeys(self._global_scope + scope)), new, faults)

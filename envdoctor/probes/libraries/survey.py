@@ -7,13 +7,12 @@ import os
 from typing import Iterator
 
 from envdoctor.host.files import raise_if_obstacle
-from envdoctor.knowledge import matrix
 from envdoctor.model.binaries import is_cuda_library, is_torch_library
 from envdoctor.model.named_tuple import NamedTuple
 from envdoctor.parse import dist_info
 from envdoctor.parse.binary import Binary
 from envdoctor.probes.libraries.binaries import open_library
-from envdoctor.probes.python.discovery import CompiledPackage, Discovery
+from envdoctor.probes.python.discovery import CompiledPackage, Discovered, search
 from envdoctor.probes.python.distributions import InstalledDistributions
 
 # A file with GPU code that does not link to CUDA's runtime holds a copy of it, which is larger.
@@ -30,10 +29,16 @@ class Links(NamedTuple):
 class Survey:
     """The compiled packages of one Python. Each of their libraries is opened at most once."""
 
-    def __init__(self, installed: InstalledDistributions) -> None:
-        self.discovery = Discovery(installed, skipped=matrix.load().unrelated_packages)
+    def __init__(self, installed: InstalledDistributions, discovered: Discovered | None) -> None:
+        self._discovered = discovered
         self._installed = installed
         self._links: dict[str, Links | None] = {}
+
+    def discovered(self) -> Discovered:
+        """Return the packages, searching for them if that has not been done. Raises OSError."""
+        if self._discovered is None:
+            self._discovered = search(self._installed)
+        return self._discovered
 
     def links_of(self, package: CompiledPackage, file: str) -> Links | None:
         """Return what a library is tied to; None if it is gone or damaged. Raises OSError."""
@@ -49,16 +54,27 @@ class Survey:
                 self._links[path] = None
         return self._links[path]
 
+    def is_hidden(self, package: CompiledPackage, file: str) -> bool:
+        """Whether the file's package or module has a namesake earlier on the path."""
+        top, is_in_package, _ = file.partition("/")
+        namesake = f"{top}/__init__.py" if is_in_package else top
+        for folder in map(os.path.normpath, self._installed.interpreter.path):
+            if folder == package.root:
+                break
+            if os.path.isfile(f"{folder}/{namesake}"):
+                return True
+        return False
+
     def cuda_users(self, except_for: set[str]) -> Iterator[CompiledPackage]:
         """Yield the packages that use CUDA without torch, each with the files that do."""
-        for package in self.discovery.packages():
+        for package in self.discovered().packages:
             if package.name in except_for:
                 continue
             files = [*package.files, *self._large_numbered_libraries(package)]
             links = [(file, self.links_of(package, file)) for file in files]
             users = [file for file, each in links if each and each.to_cuda]
             users = [file for file in users if not is_cuda_library(os.path.basename(file))]
-            users = [file for file in users if not self.discovery.is_hidden(package, file)]
+            users = [file for file in users if not self.is_hidden(package, file)]
             if users and not any(each and each.to_torch for _, each in links):
                 yield package._replace(files=users)
 

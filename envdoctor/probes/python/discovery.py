@@ -12,6 +12,7 @@ from itertools import islice
 from typing import Collection, Iterator, Optional
 
 from envdoctor.host.files import describe_error_with_path, list_folder
+from envdoctor.knowledge import matrix
 from envdoctor.model.named_tuple import NamedTuple
 from envdoctor.parse import dist_info
 from envdoctor.probes.python.distributions import InstalledDistributions
@@ -34,7 +35,21 @@ class CompiledPackage(NamedTuple):
     """The path of its dist-info or egg-info."""
 
 
-class Discovery:
+class Discovered(NamedTuple):
+    """What a search of a Python's path has found."""
+
+    packages: list[CompiledPackage]
+    gaps: list[str]
+    """What could not be searched, and why."""
+
+
+def search(installed: InstalledDistributions) -> Discovered:
+    """Return the compiled packages that may use torch or CUDA. Raises OSError."""
+    discovery = _Discovery(installed, skipped=matrix.load().unrelated_packages)
+    return Discovered(list(discovery.packages()), discovery.gaps)
+
+
+class _Discovery:
     """One search of a Python's path for compiled packages, with a limit on the files it visits."""
 
     def __init__(self, installed: InstalledDistributions, skipped: Collection[str]) -> None:
@@ -45,16 +60,8 @@ class Discovery:
         self._entries_left = _MOST_ENTRIES
         self._has_given_up = False
         self.gaps: list[str] = []
-        """What could not be searched, and why."""
-        self._packages: list[CompiledPackage] | None = None
 
-    def packages(self) -> list[CompiledPackage]:
-        """Return the compiled packages, for which the path is searched once."""
-        if self._packages is None:
-            self._packages = list(self._search())
-        return self._packages
-
-    def _search(self) -> Iterator[CompiledPackage]:
+    def packages(self) -> Iterator[CompiledPackage]:
         """Yield the compiled packages in the order of the path, then the editable ones."""
         interpreter = self._installed.interpreter
         for folder in dict.fromkeys(map(os.path.normpath, interpreter.path)):
@@ -70,17 +77,6 @@ class Discovery:
                     files.append(name)
             if files and module not in self._skipped:
                 yield self._unrecorded_package(module, root, files)
-
-    def is_hidden(self, package: CompiledPackage, file: str) -> bool:
-        """Whether the file's package or module has a namesake earlier on the path."""
-        top, is_in_package, _ = file.partition("/")
-        namesake = f"{top}/__init__.py" if is_in_package else top
-        for folder in map(os.path.normpath, self._installed.interpreter.path):
-            if folder == package.root:
-                break
-            if os.path.isfile(f"{folder}/{namesake}"):
-                return True
-        return False
 
     def _note_zipped_egg(self, egg: str) -> None:
         """Add a zipped egg to the gaps if it holds libraries."""

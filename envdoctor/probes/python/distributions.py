@@ -6,6 +6,7 @@ importlib.metadata would take 100 ms for what a directory listing gives in under
 from __future__ import annotations
 
 import os
+import stat
 
 from envdoctor.host.files import (
     describe_error,
@@ -27,6 +28,8 @@ from envdoctor.probes.python.interpreter import Interpreter
 ITS_PATH = "this Python's path"
 """The source of the facts that come from the records."""
 
+_CHUNK_BYTES = 1 << 14
+_LONGEST_HEADER = 1 << 20
 _GPU_PACKAGE = Pattern(
     r"(pytorch-)?triton(-.*)?|nvidia-(?!ml-py).*",
     matches=["triton", "pytorch-triton-rocm", "nvidia-cublas-cu12"],
@@ -104,6 +107,7 @@ class InstalledDistributions:
         self._by_name: dict[str, list[Distribution]] = {}
         self._by_folder: dict[str, list[tuple[str, Distribution]]] = {}
         self._file_lists: dict[str, bytes] = {}
+        self._headers: dict[str, str] = {}
         self._top_levels: dict[str, set[str]] = {}
         self.source_eggs: dict[str, Distribution] = {}
         """The records that have no version in their name: of `setup.py develop`, and of eggs."""
@@ -171,6 +175,12 @@ class InstalledDistributions:
         if record.path not in self._file_lists:
             self._file_lists[record.path] = read_bytes(os.path.join(record.path, "RECORD"))
         return self._file_lists[record.path]
+
+    def header_of(self, record: Distribution) -> str:
+        """Return the fields of a record's METADATA, which is read once. Raises OSError."""
+        if record.path not in self._headers:
+            self._headers[record.path] = _read_header(f"{record.path}{os.sep}METADATA")
+        return self._headers[record.path]
 
     def top_level_of(self, record: Distribution) -> set[str]:
         """Return the files and folders that a record's RECORD puts directly into its folder."""
@@ -289,3 +299,20 @@ def _torch_requirement(record: Distribution) -> Fact[str]:
         return failed(f"{source} is damaged: it has no Name field")
     specifier = dist_info.torch_requirement(text)
     return known(specifier, source) if specifier else absent(f"{source} pins no torch")
+
+
+def _read_header(path: str) -> str:
+    """Return the fields of a METADATA file, without the long description. Raises OSError."""
+    if not stat.S_ISREG(os.stat(path).st_mode):
+        raise OSError("it is not a regular file")
+    content = b""
+    with open(path, "rb", buffering=0) as file:
+        while b"\n\n" not in content and len(content) < _LONGEST_HEADER:
+            chunk = file.read(_CHUNK_BYTES)
+            if not chunk:
+                break
+            content += chunk
+            if b"\r" in content:
+                content = content.replace(b"\r\n", b"\n")
+    header, _, _ = content.partition(b"\n\n")
+    return header.decode("utf-8-sig", errors="replace")

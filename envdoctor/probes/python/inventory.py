@@ -7,7 +7,6 @@ of unused extras are dropped, the others are split by a pattern, and each marker
 from __future__ import annotations
 
 import os
-import stat
 import sys
 from typing import Iterable, Iterator, Mapping, Optional, Sequence
 
@@ -24,8 +23,6 @@ from envdoctor.probes.python.interpreter import Interpreter
 
 _IMPLEMENTATIONS = {"cpython": "CPython", "pypy": "PyPy", "graalpy": "GraalVM"}
 _SYSTEMS = {"linux": "Linux", "darwin": "Darwin", "win32": "Windows"}
-_CHUNK_BYTES = 1 << 14
-_LONGEST_HEADER = 1 << 20
 
 
 class Markers:
@@ -80,7 +77,7 @@ def read(installed: InstalledDistributions) -> tuple[Installed, ...]:
     for name in sorted({*installed.names(), *installed.source_eggs}):
         record = installed.find(name) or installed.source_eggs.get(name)
         if record:
-            requires, extras, unread = _requirements(record, markers)
+            requires, extras, unread = _requirements(record, installed, markers)
             modules = tuple(installed.modules_of(record))
             distributions[name] = Installed(
                 name, record.version, requires, modules, record.is_from_index, unread
@@ -108,10 +105,10 @@ def _of_extras_in_use(
     the matrix has bounds on optional packages that only compiled code states.
     """
     for name, extra in dict.fromkeys(asked):
-        for requirement in _requirements_of_extra(installed.find(name), extra, markers):
+        for requirement in _requirements_of_extra(name, extra, installed, markers):
             yield name, requirement
     for row in matrix.load().stack.lazy_parts():
-        stated = _requirements_of_extra(installed.find(row.name), "torch", markers)
+        stated = _requirements_of_extra(row.name, "torch", installed, markers)
         for helper, specifier in map(as_dependency, stated):
             floor = lower_bound(specifier)
             is_a_companion = helper != "torch" and helper in TORCH_AND_COMPANIONS
@@ -124,13 +121,14 @@ def _of_extras_in_use(
 
 
 def _requirements_of_extra(
-    record: Distribution | None, extra: str, markers: Markers
+    name: str, extra: str, installed: InstalledDistributions, markers: Markers
 ) -> tuple[str, ...]:
     """Return what an extra of a wheel requires here; nothing if that cannot be read."""
+    record = installed.find(name)
     if record is None or record.is_egg:
         return ()
     try:
-        header = _read_header(f"{record.path}{os.sep}METADATA")
+        header = installed.header_of(record)
     except OSError as error:  # The package's own requirements give the reason.
         raise_if_obstacle(error)
         return ()
@@ -163,14 +161,16 @@ def _has_module_of(name: str, interpreter: Interpreter) -> bool:
     )
 
 
-def _requirements(record: Distribution, markers: Markers) -> _Stated:
+def _requirements(
+    record: Distribution, installed: InstalledDistributions, markers: Markers
+) -> _Stated:
     """Return the requirements of a record that apply here, and why any could not be read."""
     source = os.path.basename(record.path)
     if record.is_egg:
         lines = metadata.requirements_of_egg(record.read("requires.txt"))
     else:
         try:
-            header = _read_header(f"{record.path}{os.sep}METADATA")
+            header = installed.header_of(record)
         except OSError as error:
             raise_if_obstacle(error)
             return _Stated(unread=f"{source}/METADATA cannot be read: {describe_error(error)}")
@@ -195,20 +195,3 @@ def _applying(lines: Iterable[str], record: Distribution, markers: Markers) -> _
         except (ValueError, KeyError):
             unread = f"{os.path.basename(record.path)} has a malformed requirement: {line[:80]}"
     return _Stated(tuple(dict.fromkeys(requires)), tuple(extras), unread)
-
-
-def _read_header(path: str) -> str:
-    """Return the fields of a METADATA file, without the long description. Raises OSError."""
-    if not stat.S_ISREG(os.stat(path).st_mode):
-        raise OSError("it is not a regular file")
-    content = b""
-    with open(path, "rb", buffering=0) as file:
-        while b"\n\n" not in content and len(content) < _LONGEST_HEADER:
-            chunk = file.read(_CHUNK_BYTES)
-            if not chunk:
-                break
-            content += chunk
-            if b"\r" in content:
-                content = content.replace(b"\r\n", b"\n")
-    header, _, _ = content.partition(b"\n\n")
-    return header.decode("utf-8-sig", errors="replace")

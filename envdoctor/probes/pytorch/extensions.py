@@ -55,25 +55,26 @@ def read(
     if installed.interpreter.program is None and not installed.interpreter.on_windows:
         return unknown("compiled files are read on Linux and Windows only"), ()
     suffixes = installed.interpreter.suffixes
-    discovery = survey.discovery
+    discovered = survey.discovered()
+    gaps = list(discovered.gaps)
     extensions = {}
-    for package in discovery.packages():
+    for package in discovered.packages:
         choices = _libraries_by_cuda(package)
         if choices:
             files = _chosen_for_cuda(choices, _cuda_chosen_for(package) or cuda)
         else:
             files = _linked_to_torch(package, survey, suffixes)
-        files = [file for file in files if not discovery.is_hidden(package, file)]
+        files = [file for file in files if not survey.is_hidden(package, file)]
         if not (files or choices) or (package.name, package.root) in extensions:
             continue
         if len(files) > _MOST_LIBRARIES:
-            discovery.gaps.append(f"only {_MOST_LIBRARIES} libraries of {package.name} are read")
+            gaps.append(f"only {_MOST_LIBRARIES} libraries of {package.name} are read")
         readings = _read_libraries(package, files[:_MOST_LIBRARIES], installed, torch)
         extensions[package.name, package.root] = _extension(
             package, _without_spare_variants(readings), cuda_choices=sorted(choices, key=numbers)
         )
     found = tuple(sorted(extensions.values(), key=lambda extension: extension.name))
-    return known(found, "this Python's path"), tuple(discovery.gaps)
+    return known(found, "this Python's path"), tuple(gaps)
 
 
 def _read_libraries(

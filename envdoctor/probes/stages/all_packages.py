@@ -5,7 +5,8 @@ They need nothing of torch's probes, so a second core can run them meanwhile.
 
 from __future__ import annotations
 
-from typing import Iterator
+import contextlib
+from typing import Iterator, Optional
 
 import packaging.specifiers  # noqa: F401 (Both processes need it, so it comes before the fork.)
 
@@ -13,10 +14,19 @@ from envdoctor.host.processes import Children
 from envdoctor.knowledge import matrix
 from envdoctor.model.fact import Fact, failed, known
 from envdoctor.model.imports import Imports
+from envdoctor.model.named_tuple import NamedTuple
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.probes.python import inventory
+from envdoctor.probes.python import discovery, inventory
 from envdoctor.probes.python.distributions import ITS_PATH, InstalledDistributions
 from envdoctor.probes.stages.os_errors import adding, fact_from
+
+
+class Found(NamedTuple):
+    """What these probes have found so far."""
+
+    snapshot: Snapshot
+    compiled: Optional[discovery.Discovered] = None
+    """The packages with libraries, in the first result, unless their search met an error."""
 
 
 def read(
@@ -26,17 +36,21 @@ def read(
     folder: str | None,
     code: str | None,
     deep: bool,
-) -> Iterator[Snapshot]:
-    """Yield a snapshot for `with_inventory`, and then one for `with_faults`.
+) -> Iterator[Found]:
+    """Yield the compiled packages, then a result for `with_inventory`, and one for `with_faults`.
 
     `known_so_far` has the Python and torch's packages. `folder`, `code` and `deep` are as for
     `collect`.
     """
+    compiled = None
+    with contextlib.suppress(OSError):  # Each probe that needs them then reports the error.
+        compiled = discovery.search(installed)
+    yield Found(known_so_far, compiled)
     snapshot = _with_distributions(known_so_far._replace(unread=()), installed)
-    yield snapshot
+    yield Found(snapshot)
     with Children(timeout) as children:
         snapshot = _with_imports(snapshot, installed, children, code, deep)
-    yield _with_file_faults(snapshot, installed, folder)
+    yield Found(_with_file_faults(snapshot, installed, folder))
 
 
 def with_inventory(snapshot: Snapshot, found: Snapshot) -> Snapshot:

@@ -28,14 +28,14 @@ def read(
     snapshot: Snapshot,
     installed: InstalledDistributions,
     folder: str | None,
-    of_all_packages: Iterator[Snapshot],
+    of_all_packages: Iterator[all_packages.Found],
 ) -> Snapshot:
-    """Add these packages' facts. The first result of `all_packages.read` is taken once needed."""
+    """Add these packages' facts. It takes the first two results of `all_packages.read`."""
     snapshot = _with_torchs_files(snapshot, installed, folder)
-    compiled = Survey(installed)
+    compiled = Survey(installed, next(of_all_packages).compiled)
     snapshot = _with_binaries(snapshot, installed, compiled)
     snapshot = _with_installed_name_of_build(snapshot)
-    snapshot = all_packages.with_inventory(snapshot, next(of_all_packages))
+    snapshot = all_packages.with_inventory(snapshot, next(of_all_packages).snapshot)
     snapshot = _with_requirements(snapshot, installed)
     return adding(
         snapshot, "other runtimes", runtimes=lambda: _runtimes(snapshot, installed, compiled)

@@ -13,7 +13,7 @@ from itertools import islice
 from types import ModuleType
 from typing import TYPE_CHECKING, Iterable, Optional, Sequence
 
-from envdoctor.host.files import read_bytes
+from envdoctor.host.files import raise_if_obstacle, read_bytes
 from envdoctor.knowledge.names import PYTHON, Answer, Names
 from envdoctor.model.distributions import Installed
 from envdoctor.model.imports import OLD_GENERATED_CODE, FailedImport, Pair
@@ -120,9 +120,12 @@ class Providers:
     def metadata_version(self, name: str) -> tuple[int, ...]:
         """Return the version of the format of a distribution's metadata; () if it is unknown."""
         if name not in self._metadata_versions:
-            record = self._installed.find(name)
-            start = read_bytes(os.path.join(record.path, "METADATA"), 64) if record else b""
-            self._metadata_versions[name] = numbers(metadata.format_version(start))
+            record, header = self._installed.find(name), ""
+            try:
+                header = self._installed.header_of(record) if record else ""
+            except OSError as error:  # The package's requirements give the reason.
+                raise_if_obstacle(error)
+            self._metadata_versions[name] = numbers(metadata.format_version(header))
         return self._metadata_versions[name]
 
     def builder_of(self, name: str) -> tuple[str, str]:

@@ -6,6 +6,7 @@ A skim takes a tenth of a replay's time, and proves nothing. It only tells what 
 from __future__ import annotations
 
 from collections import deque
+from itertools import islice
 from typing import Collection, Iterable, Iterator
 
 from envdoctor.host.files import read_optional
@@ -36,7 +37,9 @@ class Skim:
 
     def follow(self, starts: Iterable[Start], budget: Budget) -> None:
         """Read the files of their own packages that the starts lead to, the nearest first."""
-        turns = [(each, deque(self._files_run_by([(each.module, None)]))) for each in starts]
+        waiting = iter(starts)
+        queues = ((each, deque(self._files_run_by([(each.module, None)]))) for each in waiting)
+        turns = list(islice(((start, queue) for start, queue in queues if queue), budget.in_all))
         files_left = budget.in_all
         for _ in range(budget.for_each):
             turns = [(start, queue) for start, queue in turns if queue]
@@ -48,6 +51,7 @@ class Skim:
                 if start in self.doubted:
                     queue.clear()
         self.unfinished += [start.module for start, queue in turns if queue]
+        self.unfinished += [start.module for start in waiting if start.module not in self.reached]
         self.reached -= {module.name for _, queue in turns for module in queue}
 
     def modules_used(self, tops: Collection[str]) -> list[str]:
