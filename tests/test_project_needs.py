@@ -283,3 +283,9 @@ def test_a_demos_file_is_not_the_projects_main_one(project):
 def test_a_packages_torch_is_read_from_a_requirement_of_the_old_form(project):
     folder = project({"requirements.txt": "pytorch-lightning==1.6.0\n"})
     assert wants(folder) == ["pytorch-lightning==1.6.0", "torch>=1.8"]
+
+
+def test_a_folder_without_init_is_the_projects_own_even_for_a_module_that_it_has_lost(project):
+    code = "from basicsr.models.gone import Net\nfrom datasets import load_dataset\n"
+    files = {"basicsr/models/__init__.py": "", "datasets/coco.py": "", "train.py": code}
+    assert [each.module for each in read_folder(project(files)).imports] == ["datasets"]

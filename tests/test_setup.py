@@ -4,6 +4,7 @@ import io
 import json
 import os
 import random
+import shlex
 import shutil
 import signal
 import subprocess
@@ -620,7 +621,8 @@ def test_a_strict_uv_gives_way_to_a_later_one_on_path(index, setup, program):
     index.wheel("six", "1.0", "2020-01-01")
     run = setup("six\n", *DRY)
     assert run.packages == {"six": "1.0"}
-    assert run.report["plan"]["commands"][0].startswith(f"{UV} venv")
+    chosen = shlex.split(run.report["plan"]["commands"][0])[0]
+    assert os.path.isabs(chosen) and chosen != shutil.which("uv")
 
 
 def test_a_strict_uv_serves_where_no_other_can_be_installed(program, tmp_path, monkeypatch):
@@ -863,3 +865,63 @@ def test_commands_for_another_platform_have_no_path_of_this_machine(index, setup
     commands = setup(lines, *DRY, "--platform", "windows").report["plan"]["commands"]
     assert ".venv\\Scripts\\python.exe" in commands[1]
     assert [each for each in commands if "/" in each.replace(f"{index.root}/", "")] == []
+
+
+def test_a_package_whose_releases_of_the_time_are_lost_takes_the_next(index, setup):
+    index.wheel("engine", "1.8", "2020-01-01")
+    index.wheel("engine", "2.5", "2025-01-01", files={"engine/__init__.py": "layers = 1"})
+    index.wheel("engine", "3.0", "2025-06-01", files={"engine/__init__.py": "layers = 1"})
+    index.wheel("hub", "2.1", "2021-05-01", files={"hub/__init__.py": "from engine import layers"})
+    run = setup("engine\nhub\n", *YES, day="2021-06-01", files={"main.py": "import hub"})
+    assert (run.report["verdict"], run.packages["engine"]) == ("healthy", "2.5")
+
+
+@pytest.fixture
+def clashing(index):
+    index.wheel("codec", "1.0", "2023-01-01", "wire<4")
+    index.wheel("wire", "3.0", "2022-01-01")
+    index.wheel("wire", "5.0", "2024-01-01")
+    return index
+
+
+@pytest.mark.parametrize("direct", [[], ["wire==5.0"]])
+def test_the_projects_own_override_holds(direct, clashing, setup, folder):
+    table = f"[project]\nname = 'a'\ndependencies = {['codec==1.0', *direct]}\n"
+    table += "[tool.uv]\noverride-dependencies = ['wire>=5']\n"
+    commit(folder, "2024-07-01", {"pyproject.toml": table})
+    run = setup(None, *DRY)
+    assert (run.code, run.packages) == (0, {"codec": "1.0", "wire": "5.0"})
+    assert "wire<4" in run.finding("requirement-conflict")["evidence"][0]
+
+
+def test_a_frozen_list_gives_way_where_a_written_one_has_no_solution(clashing, setup):
+    lines = "codec==1.0\nwire==5.0\nin-house==0.1\n"
+    assert setup(lines, *DRY).finding("no-solution")
+    for number in range(25):
+        clashing.wheel(f"part{number}", "1.0", "2023-01-01")
+        lines += f"part{number}==1.0\n"
+    run = setup(lines, *DRY)
+    assert (run.packages["codec"], run.packages["wire"]) == ("1.0", "3.0")
+    assert "wire==5.0" in run.report["plan"]["changes"][0]
+    assert "in-house is left out" in run.finding("package-missing")["title"]
+
+
+def test_a_submodules_folder_is_not_taken_for_the_package_of_its_name(index, setup):
+    index.wheel("dependencies", "7.0", "2023-01-01")
+    index.wheel("six", "1.16", "2023-01-01")
+    files = {
+        ".gitmodules": '[submodule "net"]\n\tpath = dependencies/net\n',
+        "main.py": "from dependencies.net.src import model",
+    }
+    run = setup("six\n", *DRY, files=files)
+    assert run.packages == {"six": "1.16"}
+    assert any("submodule update" in line for line in run.report["plan"]["commands"])
+
+
+def test_the_names_that_one_package_lacks_are_one_finding(index, setup):
+    index.wheel("server", "0.11", "2024-01-01")
+    code = "".join(f"from server.part{number} import Thing\n" for number in range(6))
+    run = setup("server==0.11\n", *YES, files={"main.py": code})
+    (finding,) = [each for each in run.report["findings"] if each["severity"] == "error"]
+    assert "server.part0.Thing and 5 other names, which server 0.11 lacks" in finding["title"]
+    assert len(finding["evidence"]) == 6

@@ -8,7 +8,7 @@ from typing import Iterable, Iterator, Mapping, Sequence
 from packaging.requirements import Requirement
 
 from envdoctor.host import project_files
-from envdoctor.host.files import describe_error, read_optional
+from envdoctor.host.files import describe_error, list_folder, read_optional
 from envdoctor.knowledge.matrix import Matrix, load
 from envdoctor.manifests import subfolders
 from envdoctor.manifests.code_imports import CodeImports
@@ -24,6 +24,7 @@ _STAR_IN_A_BOUND = Pattern(
     r"([<>]=? *[\d.]*\d)\.\*", matches={"torch (>=1.8.*)": ">=1.8"}, misses=["torch==1.8.*"]
 )
 """Old wheels have it, and packaging now refuses it."""
+_SUBMODULE = Pattern(r"(?m)^\s*path *= *(.*\S)", matches={"\tpath = libs/a\n": "libs/a"})
 _PYTHON_VERSION = Pattern(r"^\s*(3\.\d+)", matches={"3.10.12\n": "3.10"}, misses=["pypy3.9"])
 
 
@@ -71,7 +72,14 @@ def read_folder(
         imports=tuple(code.imports),
         extensions=tuple(project.extensions),
         problems=tuple(dict.fromkeys([*problems, *code.problems])),
+        absent_submodules=_absent_submodules(folder),
     )
+
+
+def _absent_submodules(folder: str) -> tuple[str, ...]:
+    """Return the folders that .gitmodules names, and that hold nothing."""
+    paths = _SUBMODULE.findall(read_optional(os.path.join(folder, ".gitmodules")))
+    return tuple(path for path in paths if not list_folder(os.path.join(folder, path)))
 
 
 def _first(values: Iterable[str | None]) -> str | None:

@@ -64,8 +64,8 @@ class OwnModules:
         if path in self._packages or (path in self._modules and f"{path}.py" != file):
             return True
         # A folder without __init__.py, such as `datasets`, counts only for what it holds.
-        whole = posixpath.join(root, *module.split("."))
-        held = {whole, f"{whole}/{name}"} - {path}
+        parts = [*module.split("."), name or ""]
+        held = {posixpath.join(root, *parts[:end]) for end in range(2, len(parts) + 1)}
         return bool(held & self._modules or held & self._packages)
 
     def _could_be_on_the_path(self, top: str, file: str) -> bool:

@@ -9,6 +9,8 @@ from envdoctor.model.text_enum import TextEnum
 from envdoctor.model.versions import normal_name
 from envdoctor.model.wants import Want
 
+_LEAST_PINS_WHEN_FROZEN, _PINNED_SHARE_WHEN_FROZEN = 25, 0.9
+
 
 class Origin(TextEnum):
     """The kind of place that asks for a package. An earlier one outranks a later one."""
@@ -122,8 +124,24 @@ class Needs(NamedTuple):
     extensions: Tuple[Extension, ...] = ()
     problems: Tuple[str, ...] = ()
     """The files and lines that could not be understood."""
+    absent_submodules: Tuple[str, ...] = ()
+    """The folders of the git submodules that the clone has left empty."""
 
     @property
     def wants(self) -> list[Want]:
         """The wants of `declared`."""
         return [each.want for each in self.declared]
+
+    @property
+    def is_frozen(self) -> bool:
+        """Whether it asks for a long list of exact versions, as `pip freeze` writes one."""
+        pinned = {want.name for want in self.wants if want.pin}
+        names = {want.name for want in self.wants if not (want.url or want.conda)}
+        least = max(_LEAST_PINS_WHEN_FROZEN, _PINNED_SHARE_WHEN_FROZEN * len(names))
+        return len(pinned) >= least
+
+    @property
+    def overrides(self) -> set[str]:
+        """The packages in uv's `override-dependencies`, on which no other package has a say."""
+        filed = (want for want, origin in self.declared if origin == Origin.DEPENDENCY_FILE)
+        return {want.name for want in filed if want.no_deps}

@@ -1,7 +1,8 @@
 """Rebuild matrix/names/survey.gz: the modules of the most downloaded distributions.
 
 pigar's wheel holds a database of the top-level modules in the files of nearly every project on
-PyPI, so this command asks no index.
+PyPI, so this command asks no index. research.txt names further distributions, which research code
+often imports and few download.
 """
 
 from __future__ import annotations
@@ -23,6 +24,7 @@ from envdoctor.model.versions import normal_name
 from maintenance.names import FOLDER
 from maintenance.names.modules import STRAYS
 
+_RESEARCH = Path(__file__).with_name("research.txt")
 _DATABASE = "pigar/.db.sqlite3"
 _QUERY = """SELECT distribution.name, module.name FROM distributions AS distribution
     JOIN top_level_module_names AS module ON module.distribution_id = distribution.id"""
@@ -84,7 +86,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--file", type=Path, default=FOLDER / "survey.gz")
     options = parser.parse_args(arguments)
     try:
-        ranking = [normal_name(name) for name in options.ranking.read_text("utf-8-sig").split()]
+        listed = (file.read_text("utf-8-sig").split() for file in (options.ranking, _RESEARCH))
+        ranking = list(dict.fromkeys(normal_name(name) for names in listed for name in names))
         table = choose(_pairs_in(options.wheel), ranking)
     except (OSError, ValueError, KeyError, BadZipFile, sqlite3.Error) as error:
         print(f"error: cannot read the wheel or the ranking: {error}", file=sys.stderr)

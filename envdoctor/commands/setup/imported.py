@@ -41,12 +41,19 @@ def want_for(module: str, why: str, project: Project) -> Want | None:
     known = names.distributions(module)
     if not known and project.matrix.extensions[top].sources:
         known = (project.matrix.extensions[top].name,)
-    known = known or names.surveyed(module)
+    if not (known or is_in_an_absent_submodule(module, project)):
+        known = names.surveyed(module)
     for want in (each.want for each in project.needs.optional):
         is_namesake = want.name == top or (not known and is_named_after(want.name, module))
         if want.name in known or (is_namesake and not want.conda):
             return want._replace(where=f"{want.where}; {why}")
     return Want(known[0], where=why) if known else None
+
+
+def is_in_an_absent_submodule(module: str, project: Project) -> bool:
+    """Whether a module's name is a path into a submodule that has not been cloned."""
+    path = module.replace(".", "/")
+    return any(f"{path}/".startswith(f"{each}/") for each in project.needs.absent_submodules)
 
 
 def keep_one_of_each_module(terms: Terms, packages: Collection[str]) -> bool:

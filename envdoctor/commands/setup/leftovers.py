@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Iterable, Iterator, Mapping, Sequence
+from typing import Callable, Iterable, Iterator, Mapping, Sequence
 
 from envdoctor.commands.setup import imported, stand_ins
 from envdoctor.commands.setup.environment import has_run_a_build
@@ -25,6 +25,8 @@ from envdoctor.model.diagnosis import ERROR, NOTE, WARNING, Finding, Step
 from envdoctor.model.needs import ThirdPartyImport
 from envdoctor.model.wants import Want
 from envdoctor.model.wording import count
+
+_MOST_NAMED = 4
 
 
 def of_the_solution(solution: Solution) -> Iterator[Finding]:
@@ -122,13 +124,13 @@ def seen(
     for failure in (each for each in failures if not each.needs_network):
         module = failure.lacking[0] if failure.lacking else ""
         is_direct = bool(module) and advisor.importer(failure) is None
-        if is_direct and terms.project.matrix.names.provider(module) in solution.versions:
+        if is_direct and advisor.provider(failure.imported.module):
             lacking.append(failure.imported)
         elif is_direct and failure.lacking == (failure.imported.module.partition(".")[0], None):
             missing.append(failure.imported)
         else:
             by_error.setdefault(failure.error, []).append(failure)
-    yield from _lacking_names(lacking, solution)
+    yield from _lacking_names(lacking, solution, advisor.provider)
     failed = {failure.imported.wanted for failure in failures}
     working = (each for each in terms.project.imports if each.wanted not in failed)
     for finding in _lacking_names([e for e in working if stand_ins.covers(e, solution)], solution):
@@ -151,17 +153,27 @@ def _kind_for(provider: str | None, solution: Solution) -> FindingType:
     return TORCH_API_MISMATCH if is_of_torch else PACKAGE_VERSION_CLASH
 
 
-def _lacking_names(imports: Iterable[ThirdPartyImport], solution: Solution) -> Iterator[Finding]:
-    """Yield an error for each package that lacks names which the project's own lines use."""
-    names = solution.terms.project.matrix.names
+def _lacking_names(
+    imports: Iterable[ThirdPartyImport],
+    solution: Solution,
+    provider_of: Callable[[str], str | None] | None = None,
+) -> Iterator[Finding]:
+    """Yield an error for each package that lacks names which the project's own lines use.
+
+    `provider_of` gives a module's package, by default from the history of names.
+    """
+    provider_of = provider_of or solution.terms.project.matrix.names.provider
     by_provider: dict[str, list[ThirdPartyImport]] = {}
     for each in imports:
-        by_provider.setdefault(names.provider(each.module) or "", []).append(each)
+        by_provider.setdefault(provider_of(each.module) or "", []).append(each)
     for provider, failed in by_provider.items():
         wanted = {each.wanted for each in failed}
         everywhere = [each for each in solution.terms.project.imports if each.wanted in wanted]
         version = solution.versions[provider]
-        title = f"The project uses {', '.join(sorted(wanted))}, which {provider} {version} lacks."
+        named = sorted(wanted)
+        if len(named) > _MOST_NAMED:
+            named = [f"{named[0]} and {count(len(named) - 1, 'other name')}"]
+        title = f"The project uses {', '.join(named)}, which {provider} {version} lacks."
         evidence = [f"{each.place}: {each.wanted}" for each in everywhere]
         remedy = [_edit(each, solution) for each in everywhere]
         yield _kind_for(provider, solution).error(title, evidence=evidence, remedy=remedy)

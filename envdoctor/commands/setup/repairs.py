@@ -54,7 +54,7 @@ def _drop_what_no_index_has(terms: Terms, refusal: Refusal) -> None:
             want = need.want._replace(index_urls=extra, find_links=links)
             terms.needs[name] = need._replace(want=want)
             terms.apart.add(name)
-        elif need and need.is_binding:
+        elif need and terms.is_binding(name):
             raise NoSolution(f"{need.want.where} asks for {name}, which no package index has.")
         else:
             terms.left_out[name] = "no package index has it"
@@ -106,7 +106,7 @@ def _take_a_later_release(terms: Terms, lacking: Named, must_exist: bool = False
         wheels.move_to(terms, later, name + specifier)
     elif later and not terms.allows(name, later.version):
         terms.pin(name, later.version, f"the index has no {name}{specifier} for this machine")
-    elif must_exist and need and need.is_binding:
+    elif must_exist and need and terms.is_binding(name):
         raise NoSolution(f"{need.want.where} asks for {need.want}, and there is no such release.")
     elif later is None:
         terms.left_out[name] = f"it has no release for Python {terms.python} on this system"
@@ -204,10 +204,9 @@ def _is_filed(name: str, terms: Terms) -> bool:
 
 def _is_the_projects_own(conflict: Dependence, terms: Terms) -> bool:
     """Whether both sides have bounds of the project's that setup has left as they were."""
-    needs = [terms.needs.get(side.name) for side in conflict]
     return (
         terms.project.date.day >= _PIP_REFUSES_CONFLICTS_SINCE
-        and all(need and need.is_binding and need.want.specifier for need in needs)
+        and all(terms.is_binding(name) and terms.needs[name].want.specifier for name, _ in conflict)
         and not any(side.name in terms.bounds for side in conflict)
     )
 

@@ -139,6 +139,11 @@ class Advisor:
             return step
         return None if failed.name else stand_ins.step_for(failed.module, self._solution)
 
+    def provider(self, module: str) -> str | None:
+        """Return the package of the solution that a module belongs to, or once belonged to."""
+        name = self._matrix.names.provider(module) or self._owner(module)
+        return name if name in self._solution.versions else None
+
     def importer(self, failure: Failure) -> str | None:
         """Return the package whose line failed; None if the project's own import did."""
         provider = self._owner(failure.lacking[0]) if failure.lacking else None
@@ -260,7 +265,8 @@ class Advisor:
         """Where one package fails on another, take the two from the same time.
 
         The other goes back to the importer's time. Where it cannot, as setup has moved it for the
-        GPU or the Python, the importer comes forward instead.
+        GPU or the Python, the importer comes forward instead. Where the index has lost the other's
+        releases of that time, it takes the first of the later ones.
         """
         terms, releases = self._terms, self._solution.releases
         if importer not in releases or provider not in releases:
@@ -277,6 +283,9 @@ class Advisor:
             name, day = provider, dates.later(importing.uploaded, _DAYS_THAT_A_RELEASE_KEEPS)
         question = terms.question()._replace(date=day, dates={})
         other = terms.project.resolver.newest({name: ""}, question).get(name)
+        is_as_it_was = other is not None and other.version == releases[name].version
+        if is_as_it_was and not was_moved and providing.uploaded < importing.uploaded:
+            other = terms.first_release(provider, f">{providing.version}")
         if other and other.version != releases[name].version:
             why = f"{importer} {importing.version} fails beside {provider} {providing.version}"
             name_bounds.move(terms, name, f"=={other.version}", why)

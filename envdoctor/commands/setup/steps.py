@@ -13,7 +13,6 @@ from envdoctor.commands.setup import dates
 from envdoctor.commands.setup.checkouts import WHOLE_FOLDER, Checkout, checkout_for
 from envdoctor.commands.setup.resolver import index_options
 from envdoctor.commands.setup.solving import Solution
-from envdoctor.host.files import read_optional
 from envdoctor.host.programs import find_program
 from envdoctor.installers import shell
 from envdoctor.installers.pins import NamedIndex
@@ -21,7 +20,6 @@ from envdoctor.knowledge.extensions import Wheel
 from envdoctor.model.diagnosis import Step
 from envdoctor.model.fact import known
 from envdoctor.model.needs import Extension
-from envdoctor.model.patterns import Pattern
 from envdoctor.model.snapshot import Python, Snapshot
 from envdoctor.model.wants import Want
 from envdoctor.model.wording import count
@@ -31,7 +29,6 @@ from envdoctor.plan.simulate import PREDICTED
 NO_ISOLATION = "--no-build-isolation"
 _EACH_INDEX_IN_TURN = ("--index-strategy", "unsafe-first-match")
 _DAYS_UNTIL_TOOLS_KNOW_A_PYTHON = 180
-_SUBMODULE = Pattern(r"(?m)^\s*path *= *(.*\S)", matches={"\tpath = libs/a\n": "libs/a"})
 
 
 class Kind(Enum):
@@ -159,11 +156,10 @@ class Steps:
 
     def submodule_steps(self) -> list[Step]:
         """Return the step that fetches the project's submodules, if the clone has left one out."""
-        project = self._project.needs.folder
-        paths = _SUBMODULE.findall(read_optional(os.path.join(project, ".gitmodules")))
-        if all(any(Path(project, path).glob("*")) for path in paths):
+        needs = self._project.needs
+        if not needs.absent_submodules:
             return []
-        words = ("git", "-C", project, "submodule", "update", "--init", "--recursive")
+        words = ("git", "-C", needs.folder, "submodule", "update", "--init", "--recursive")
         return [Step("Fetch the project's submodules.", self._line(*words))]
 
     def fix_step(self, built: Want | Extension) -> Step:

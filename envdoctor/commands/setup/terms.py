@@ -33,11 +33,6 @@ class Need(NamedTuple):
     origin: Origin | None = None
     """None for a package that setup has added, which gives way in a conflict."""
 
-    @property
-    def is_binding(self) -> bool:
-        """Whether pip, following the project's word, would refuse to go on without it."""
-        return self.origin in (Origin.DEPENDENCY_FILE, Origin.SETUP) and not self.want.conda
-
 
 class Terms:
     """The terms of a project's resolution. Each repair changes them, and records why."""
@@ -54,7 +49,7 @@ class Terms:
         """Why each of `bounds` is there."""
         self.without_wheel: set[str] = set()
         """The packages that were moved as they had no wheel for the Python."""
-        self.overridden: set[str] = set()
+        self.overridden = project.needs.overrides
         """The packages whose specifier holds whatever other packages require."""
         self.left_out: dict[str, str] = {}
         """The packages that cannot be had, each with the reason."""
@@ -81,6 +76,16 @@ class Terms:
             return self.bounds[name]
         asked = self.needs[name].want.specifier if name in self.needs else ""
         return joined(asked, self.limits.get(name, ""))
+
+    def is_binding(self, name: str) -> bool:
+        """Whether the project means its word on a package, and pip would not go on without it.
+
+        A frozen list only records what somebody had installed, conflicts and private packages too.
+        """
+        need = self.needs.get(name)
+        if need is None or need.want.conda or self.project.needs.is_frozen:
+            return False
+        return need.origin in (Origin.DEPENDENCY_FILE, Origin.SETUP)
 
     @property
     def absent(self) -> set[str]:
