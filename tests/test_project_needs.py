@@ -289,3 +289,65 @@ def test_a_folder_without_init_is_the_projects_own_even_for_a_module_that_it_has
     code = "from basicsr.models.gone import Net\nfrom datasets import load_dataset\n"
     files = {"basicsr/models/__init__.py": "", "datasets/coco.py": "", "train.py": code}
     assert [each.module for each in read_folder(project(files)).imports] == ["datasets"]
+
+
+def test_a_package_in_a_plain_folder_above_a_file_is_the_projects_own(project):
+    files = {"parsing/datasets/__init__.py": "", "parsing/more/train.py": "import datasets, six"}
+    assert [each.module for each in read_folder(project(files)).imports] == ["six"]
+
+
+@pytest.mark.parametrize("ending", ["", "/", ".git/", "/@main"])
+def test_a_repository_is_named_however_its_address_ends(ending, project):
+    line = f"git+https://example.org/lab/raster{ending}\n"
+    assert wants(project({"requirements.txt": line})) == ["raster"]
+
+
+def test_pips_line_outranks_condas_for_the_same_package(project):
+    text = "dependencies:\n- numpy=1.23.3\n- pip:\n  - numpy==1.23.5\n"
+    assert wants(project({"environment.yml": text})) == ["numpy==1.23.5"]
+
+
+def main_and_other(folder):
+    counted = [each for each in read_folder(folder).imports if not each.is_aside]
+    return [sorted(e.module for e in counted if e.is_main is main) for main in (True, False)]
+
+
+def test_the_main_code_is_what_the_programs_load(project):
+    files = {
+        "train.py": "from net.core import Net\nif FAST:\n    import net.fast\nT = 'lib.head.Head'",
+        "net/__init__.py": "import by_package",
+        "net/core.py": "import by_import\nfrom .parts import layer",
+        "net/parts/__init__.py": "import_module(name)",
+        "net/parts/layer.py": "from ..loss import *",
+        "net/parts/plugin.py": "import by_registry",
+        "net/loss.py": "import by_relative_import",
+        "net/fast.py": "import optional",
+        "net/old.py": "import leftover",
+        "lib/head.py": "import by_string",
+        "lib/data.py": "import by_config",
+        "configs/a.yaml": "target: lib.data.Images",
+        "tools/export.py": "import by_readme, helper",
+        "tools/helper.py": "import by_neighbour",
+        "tools/scratch.py": "import unnamed",
+        "README.md": "Run `python tools/export.py`.",
+    }
+    main, other = main_and_other(project(files))
+    assert other == ["leftover", "optional", "unnamed"]
+    ways = "config import neighbour package readme registry relative_import string"
+    assert main == [f"by_{way}" for way in ways.split()]
+
+
+def test_all_is_main_code_where_no_program_shows(project):
+    assert main_and_other(project({"code/a.py": "import six"})) == [["six"], []]
+
+
+def test_of_a_project_within_the_project_only_what_is_loaded_counts(project):
+    files = {
+        "train.py": "import vendor.net",
+        "vendor/pyproject.toml": "",
+        "vendor/net.py": "import einops",
+        "vendor/evaluate.py": "import cuml",
+    }
+    folder = project(files)
+    assert main_and_other(folder) == [["einops"], []]
+    assert read_folder(folder).other_projects == ("vendor",)

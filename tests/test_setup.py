@@ -622,7 +622,8 @@ def test_a_strict_uv_gives_way_to_a_later_one_on_path(index, setup, program):
     run = setup("six\n", *DRY)
     assert run.packages == {"six": "1.0"}
     chosen = shlex.split(run.report["plan"]["commands"][0])[0]
-    assert os.path.isabs(chosen) and chosen != shutil.which("uv")
+    assert os.path.isabs(chosen)
+    assert chosen != shutil.which("uv")
 
 
 def test_a_strict_uv_serves_where_no_other_can_be_installed(program, tmp_path, monkeypatch):
@@ -925,3 +926,46 @@ def test_the_names_that_one_package_lacks_are_one_finding(index, setup):
     (finding,) = [each for each in run.report["findings"] if each["severity"] == "error"]
     assert "server.part0.Thing and 5 other names, which server 0.11 lacks" in finding["title"]
     assert len(finding["evidence"]) == 6
+
+
+@pytest.mark.parametrize(("options", "word"), [(DRY, "will fail"), (YES, "main code")])
+def test_a_file_that_nothing_loads_raises_no_alarm_and_is_not_called_healthy(
+    options, word, index, setup
+):
+    index.wheel("six", "1.16", "2023-01-01")
+    run = setup("six\n", *options, files={"main.py": "import six", "lib/old.py": "import in_house"})
+    assert (run.code, run.report["verdict"]) == (0, "unknown")
+    assert word in run.report["summary"]
+    finding = run.finding("package-missing")
+    assert (finding["severity"], finding["evidence"]) == ("note", ["lib/old.py line 1: in_house"])
+
+
+@pytest.mark.parametrize(("file", "version"), [("main.py", "1.0"), ("lib/old.py", "2.0")])
+def test_only_the_main_code_moves_a_pin(file, version, index, setup):
+    index.wheel("engine", "1.0", "2021-01-01", files={"engine/__init__.py": "layers = 1"})
+    index.wheel("engine", "2.0", "2024-01-01")
+    index.wheel("hub", "1.0", "2021-02-01", files={"hub.py": "exec('from engine import layers')"})
+    run = setup("engine==2.0\nhub\n", *YES, files={"run.py": "import engine", file: "import hub"})
+    assert run.packages["engine"] == version
+
+
+@pytest.mark.parametrize(("tool", "version"), [("os", "0.3"), ("os; 1 / 0", None)])
+def test_a_source_that_does_not_build_gives_way_to_a_later_one_that_does(
+    tool, version, index, setup, tmp_path
+):
+    index.source("vocoder", "0.2", "2020-01-01", ran=tmp_path / "ran", tool="os; 1 / 0")
+    index.source("vocoder", "0.3", "2023-01-01", ran=tmp_path / "ran", tool=tool)
+    run = setup("vocoder==0.2\n", *YES, files={"main.py": "import vocoder"})
+    assert run.packages.get("vocoder") == version
+    assert (run.code, len(run.report["plan"]["changes"])) == ((0, 1) if version else (1, 0))
+
+
+def test_mpi_comes_from_a_wheel_where_the_system_has_none(index, setup):
+    load = (
+        "import importlib.util\nif not importlib.util.find_spec('mpich'):\n"
+        "    raise RuntimeError('libmpi.so: cannot open shared object file')"
+    )
+    index.wheel("mpi4py", "4.1", "2024-01-01", files={"mpi4py/__init__.py": load})
+    index.wheel("mpich", "4.3", "2025-06-01")
+    run = setup("mpi4py\n", *YES, files={"main.py": "import mpi4py"})
+    assert (run.report["verdict"], run.packages["mpich"]) == ("healthy", "4.3")

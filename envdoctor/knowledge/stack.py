@@ -69,6 +69,11 @@ class Stack:
         """Return the common packages that have releases with no wheel."""
         return [name for row in self._document["often_source_only"] for name in row["names"]]
 
+    def library_wheel(self, name: str) -> str | None:
+        """Return the wheel that has the library which a package otherwise takes from the system."""
+        rows = self._document["library_wheels"]
+        return next((row["wheel"] for row in rows if row["name"] == name), None)
+
     def bounds_beside(self, torch: str) -> list[UnstatedBound]:
         """Return what a release of torch needs of other packages without stating it."""
         rows = (row_of(UnstatedBound, row) for row in self._document["beside_torch"])

@@ -10,11 +10,12 @@ from typing import Iterable, Iterator, Sequence
 from envdoctor import resources
 from envdoctor.host.files import describe_error, read_bytes
 from envdoctor.knowledge.matrix import Matrix
+from envdoctor.manifests.main_code import MainCode
 from envdoctor.manifests.own_modules import OwnModules
 from envdoctor.model.needs import ThirdPartyImport
 from envdoctor.model.patterns import Pattern
 from envdoctor.parse import notebook_code
-from envdoctor.parse.python_source import read_needs
+from envdoctor.parse.python_source import Need, read_needs
 
 _LONGEST_FILE = 16 << 20
 _ASIDE = Pattern(
@@ -37,8 +38,31 @@ class CodeImports:
         self._standard = standard_modules()
         self._own = OwnModules(files, built, matrix.names)
         self.problems: list[str] = []
+        self._needs: dict[str, list[Need]] = {}
+        """Every import of each file that is not aside."""
         every = [(file, each) for file in files for each in self._read(file)]
-        self.imports = [e for file, e in every if not self._own.has(e.module, e.name, file)]
+        every = [(file, e) for file, e in every if not self._own.has(e.module, e.name, file)]
+        main = MainCode(folder, files, self._own_needs())
+        others = {file: main.other_project_of(file) for file, each in every if not each.is_aside}
+        self.other_projects = sorted(set(filter(None, others.values())))
+        self.imports = [
+            each._replace(is_aside=each.is_aside or bool(others[file]), is_main=file in main.files)
+            for file, each in every
+        ]
+
+    def _own_needs(self) -> dict[str, list[Need]]:
+        """Return what each file imports from the project itself."""
+
+        def is_own(need: Need, file: str) -> bool:
+            """Whether an import is relative, or means a module of the project."""
+            if need.module.startswith("."):
+                return True
+            return not self._is_standard(need.module) and self._own.has(*need[:2], file)
+
+        return {
+            file: [need for need in needs if not need.is_attribute and is_own(need, file)]
+            for file, needs in self._needs.items()
+        }
 
     def _read(self, file: str) -> Iterator[ThirdPartyImport]:
         """Yield the absolute imports of a script or a notebook, other than the standard ones."""
@@ -59,6 +83,8 @@ class CodeImports:
                 self.problems.append(f"{file}: its imports cannot be read: {describe_error(error)}")
             return
         is_aside |= any(self._stack.is_hosted(f"{need.module}.{need.name}") for _, need in needs)
+        if not is_aside:
+            self._needs[file] = [need for _, need in needs]
         for _, code in pieces:
             if b"sys.path" in code and not is_aside:
                 self._own.note_roots(code.decode(errors="replace"))

@@ -72,6 +72,7 @@ def read_folder(
         imports=tuple(code.imports),
         extensions=tuple(project.extensions),
         problems=tuple(dict.fromkeys([*problems, *code.problems])),
+        other_projects=tuple(code.other_projects),
         absent_submodules=_absent_submodules(folder),
     )
 
@@ -176,8 +177,11 @@ class _Choice:
             each.want.name == "torch" or (each.want.name in self._family and each.want.pin)
             for each in self.declared
         )
+        by_pip = {want.name for want in wants if not want.conda}  # It runs after conda.
         for want in wants:
             if want.name in earlier or not self._is_on_pypi(want):
+                continue
+            if want.conda and want.name in by_pip:
                 continue
             if is_torch_settled and want.name in self._family:  # Its version follows that torch's.
                 want = Want(want.name, where=want.where)

@@ -80,7 +80,8 @@ class OwnModules:
         folder = posixpath.dirname(file)
         while folder in self._packages:
             folder = posixpath.dirname(folder)
-        return [folder, "", "src", *self._added_roots]
+        above = (each for each in _with_parents(folder) if each not in self._packages)
+        return [folder, *above, "", "src", *self._added_roots]
 
 
 def _with_parents(path: str) -> list[str]:

@@ -68,6 +68,8 @@ class ThirdPartyImport(NamedTuple):
     """True for `module.name` in an expression, which imports nothing."""
     is_aside: bool = False
     """True in tests, documentation and examples, which the project runs without."""
+    is_main: bool = True
+    """False in a file that none of the project's programs is seen to load."""
 
     @property
     def wanted(self) -> str:
@@ -124,6 +126,8 @@ class Needs(NamedTuple):
     extensions: Tuple[Extension, ...] = ()
     problems: Tuple[str, ...] = ()
     """The files and lines that could not be understood."""
+    other_projects: Tuple[str, ...] = ()
+    """The subfolders that are projects of their own, whose further imports do not count."""
     absent_submodules: Tuple[str, ...] = ()
     """The folders of the git submodules that the clone has left empty."""
 

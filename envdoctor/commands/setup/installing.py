@@ -39,6 +39,18 @@ class _Attempt(NamedTuple):
     solution: Solution
     snapshot: Snapshot
     failures: Sequence[trial.Failure]
+    unbuilt: Sequence[str]
+    """The packages from the user's index whose builds have run and failed."""
+
+    @property
+    def faults(self) -> set[object]:
+        """The imports and the builds that fail."""
+        return {*(each.imported for each in self.failures), *self.unbuilt}
+
+    @property
+    def rank(self) -> tuple[int, int]:
+        """How many imports fail in the main code, and how many in all. Less is better."""
+        return sum(each.imported.is_main for each in self.failures), len(self.failures)
 
     @property
     def advisor(self) -> Advisor:
@@ -63,22 +75,22 @@ class Installation:
             builds = self._installer.failures
             seen = list(leftovers.seen(attempt.solution, attempt.failures, builds, attempt.advisor))
             path = lock.write(attempt.solution, self._installer, self._edits)
-        untried = sorted({each.imported.module for each in attempt.failures if each.needs_network})
-        return reports.result(attempt.solution, checked, seen, untried, self._edits, path, ignore)
+        shown = reports.Trial(seen, attempt.failures)
+        return reports.result(attempt.solution, checked, shown, self._edits, path, ignore)
 
     def _best_attempt(self) -> _Attempt:
         """Install and retry, and then try a later release of each package that still fails."""
         attempt = self._advised_attempt()
-        failing = dict.fromkeys(map(attempt.advisor.movable, attempt.failures))
+        failing = dict.fromkeys([*attempt.unbuilt, *map(attempt.advisor.movable, attempt.failures)])
         for name in [name for name in failing if name][:_MOST_RETRIES]:
             attempt = self._with_a_later_release(name, attempt)
         return attempt
 
     def _with_a_later_release(self, name: str, attempt: _Attempt) -> _Attempt:
-        """Return the attempt with a later release of a package, if fewer imports fail with it."""
+        """Return the attempt with a later release of a package, if less fails with it."""
         old, movable = attempt.solution, attempt.advisor.movable
         failure = next((each for each in attempt.failures if movable(each) == name), None)
-        if failure is None:
+        if failure is None and name not in attempt.unbuilt:
             return attempt
         changed = old._replace(terms=old.terms.copy())
         Advisor(changed, attempt.snapshot).take_a_later_release(name, failure)
@@ -86,7 +98,7 @@ class Installation:
         if solution is None:
             return attempt
         retried = self._attempt(solution, old)
-        if {each.imported for each in retried.failures} < {e.imported for e in attempt.failures}:
+        if retried.faults < attempt.faults:
             return retried
         self._dialogue.say("That has not helped, so the change is undone.")
         return self._attempt(old, solution)
@@ -99,7 +111,7 @@ class Installation:
             if solution is None:
                 break
             retried = self._attempt(solution, attempt.solution)
-            if len(retried.failures) > len(attempt.failures):
+            if retried.rank > attempt.rank:
                 self._dialogue.say("More imports fail now, so that change is undone.")
                 return self._attempt(attempt.solution, solution)
             attempt = retried
@@ -125,7 +137,14 @@ class Installation:
         given = self._project.described
         if given.gpus or given.driver:
             snapshot = on_described_machine(snapshot, given.gpus, given.driver)
-        return _Attempt(solution, snapshot, failures)
+        sources = solution.terms.sources
+        unbuilt = [
+            name
+            for name, outcome in self._installer.failures.items()
+            if name in sources and not sources[name].is_stub
+            if environment.has_run_a_build(outcome)
+        ]
+        return _Attempt(solution, snapshot, failures, unbuilt)
 
     def _make(self, edit: Step) -> bool:
         """Make an edit in an installed package. Returns whether it was made."""

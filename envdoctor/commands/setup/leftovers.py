@@ -22,7 +22,7 @@ from envdoctor.findings.wheels import LINE_NOT_UNDERSTOOD
 from envdoctor.host.processes import Outcome
 from envdoctor.knowledge.names import PYTHON, Answer
 from envdoctor.model.diagnosis import ERROR, NOTE, WARNING, Finding, Step
-from envdoctor.model.needs import ThirdPartyImport
+from envdoctor.model.needs import Origin, ThirdPartyImport
 from envdoctor.model.wants import Want
 from envdoctor.model.wording import count
 
@@ -31,6 +31,65 @@ _MOST_NAMED = 4
 
 def of_the_solution(solution: Solution) -> Iterator[Finding]:
     """Yield what holds before and after the install: builds to do, and what was set aside."""
+    return _by_use_of_their_packages(_of_the_solution(solution), solution)
+
+
+def predicted(solution: Solution) -> Iterator[Finding]:
+    """Yield the imports that will fail with a solution, as far as the matrix shows it."""
+    main, others = _split(solution.terms.project.imports)
+    yield from _predicted_for(main, solution)
+    yield from _predicted_in_packages(solution)
+    yield from map(_beside_the_main_code, _predicted_for(others, solution))
+
+
+def seen(
+    solution: Solution, failures: Sequence[Failure], builds: Mapping[str, Outcome], advisor: Advisor
+) -> Iterator[Finding]:
+    """Yield the builds and the imports that failed, with one finding for each cause."""
+    yield from _by_use_of_their_packages(_failed_builds(solution, builds), solution)
+    main = [each for each in failures if each.imported.is_main]
+    yield from _failed_imports(solution, main, builds, advisor)
+    failed = {failure.imported.wanted for failure in failures}
+    working = (each for each in solution.terms.project.imports if each.wanted not in failed)
+    for finding in _lacking_names([e for e in working if stand_ins.covers(e, solution)], solution):
+        detail = "It works here through a stand-in, which the lock file does not install."
+        yield finding._replace(severity=NOTE, details=(detail,))
+    others = [each for each in failures if not each.imported.is_main]
+    yield from map(_beside_the_main_code, _failed_imports(solution, others, builds, advisor))
+
+
+def _split(
+    imports: Sequence[ThirdPartyImport],
+) -> tuple[list[ThirdPartyImport], list[ThirdPartyImport]]:
+    """Return the imports of the main code, and those that only other files have."""
+    main = [each for each in imports if each.is_main]
+    wanted = {each.wanted for each in main}
+    return main, [each for each in imports if each.wanted not in wanted]
+
+
+def _beside_the_main_code(finding: Finding) -> Finding:
+    """Return a finding as a note, for files that the project's programs are not seen to load."""
+    return finding._replace(
+        severity=NOTE,
+        details=("It concerns only files outside the project's main code.", *finding.details),
+        remedy=tuple(step for step in finding.remedy if step.command),
+    )
+
+
+def _by_use_of_their_packages(findings: Iterable[Finding], solution: Solution) -> Iterator[Finding]:
+    """Yield findings, as notes if their package was added only for files outside the main code."""
+    project = solution.terms.project
+    for finding in findings:
+        name = finding.package or ""
+        need = solution.terms.needs.get(name)
+        uses = [each for each in project.imports if name and imported.brings(name, each, project)]
+        is_added = need is not None and need.origin in (None, Origin.INSTRUCTIONS)
+        is_beside = is_added and uses and not any(each.is_main for each in uses)
+        yield _beside_the_main_code(finding) if is_beside else finding
+
+
+def _of_the_solution(solution: Solution) -> Iterator[Finding]:
+    """Yield the findings of `of_the_solution`, whichever files they concern."""
     terms, steps = solution.terms, Steps(solution)
     project, needs = terms.project, terms.project.needs
     for want in steps.left_to_fix():
@@ -65,13 +124,13 @@ def of_the_solution(solution: Solution) -> Iterator[Finding]:
         yield LINE_NOT_UNDERSTOOD.note(title, evidence=first_few(needs.problems))
 
 
-def predicted(solution: Solution) -> Iterator[Finding]:
-    """Yield the imports that will fail with a solution, as far as the matrix shows it."""
+def _predicted_for(imports: Sequence[ThirdPartyImport], solution: Solution) -> Iterator[Finding]:
+    """Yield the findings on those of the project's imports that a solution does not serve."""
     terms, versions = solution.terms, solution.versions
     project, names = terms.project, terms.project.matrix.names
     lacking = [
         each
-        for each in project.imports
+        for each in imports
         if names.has(versions.get(names.provider(each.module) or "", ""), each.module, each.name)
         is Answer.NO
     ]
@@ -80,6 +139,16 @@ def predicted(solution: Solution) -> Iterator[Finding]:
     for finding in _lacking_names(covered, solution):
         detail = "After the install, setup adds a stand-in to the environment."
         yield finding._replace(severity=WARNING, details=(detail,))
+    unprovided = imported.unprovided(project, {*solution.releases, *terms.absent})
+    missing = [each for each in unprovided if each in imports]
+    if missing:
+        yield _missing_modules(missing, Steps(solution))
+
+
+def _predicted_in_packages(solution: Solution) -> Iterator[Finding]:
+    """Yield the findings on what a solution's packages import from each other in vain."""
+    terms, versions = solution.terms, solution.versions
+    project, names = terms.project, terms.project.matrix.names
     for clash in names.clashes({**versions, PYTHON: terms.python}):
         wanted = ".".join(filter(None, clash.needs[0][:2]))
         title = (
@@ -94,15 +163,10 @@ def predicted(solution: Solution) -> Iterator[Finding]:
                 title = f"{name} {version} imports {row.module}, which this {provider} lacks."
                 detail = "After the install, setup changes that import to the module's new name."
                 yield TORCH_API_MISMATCH.warning(title, [detail], [row.file], package=name)
-    unprovided = list(imported.unprovided(project, {*solution.releases, *terms.absent}))
-    if unprovided:
-        yield _missing_modules(unprovided, Steps(solution))
 
 
-def seen(
-    solution: Solution, failures: Sequence[Failure], builds: Mapping[str, Outcome], advisor: Advisor
-) -> Iterator[Finding]:
-    """Yield the builds and the imports that failed, with one finding for each cause."""
+def _failed_builds(solution: Solution, builds: Mapping[str, Outcome]) -> Iterator[Finding]:
+    """Yield a finding for each package that could not be installed."""
     terms, steps = solution.terms, Steps(solution)
     for name, outcome in builds.items():
         need = terms.needs.get(name)
@@ -118,6 +182,13 @@ def seen(
             again = (step for step in steps.installs() if step.package == name)
             remedy = [each for step in again for each in steps.all_shown(step)]
         yield BUILD_NEEDED.finding(severity, title, evidence=[cause], remedy=remedy, package=name)
+
+
+def _failed_imports(
+    solution: Solution, failures: Sequence[Failure], builds: Mapping[str, Outcome], advisor: Advisor
+) -> Iterator[Finding]:
+    """Yield a finding for each cause of these failures, other than a package that is not built."""
+    terms, steps = solution.terms, Steps(solution)
     unbuilt = {*builds, *terms.left_out, *(want.name for want in steps.left_to_fix())}
     missing, lacking = [], []
     by_error: dict[str, list[Failure]] = {}
@@ -131,11 +202,6 @@ def seen(
         else:
             by_error.setdefault(failure.error, []).append(failure)
     yield from _lacking_names(lacking, solution, advisor.provider)
-    failed = {failure.imported.wanted for failure in failures}
-    working = (each for each in terms.project.imports if each.wanted not in failed)
-    for finding in _lacking_names([e for e in working if stand_ins.covers(e, solution)], solution):
-        detail = "It works here through a stand-in, which the lock file does not install."
-        yield finding._replace(severity=NOTE, details=(detail,))
     for group in by_error.values():
         yield _failed_import(group, advisor)
     missing = [

@@ -7,6 +7,7 @@ from typing import Mapping, Sequence
 from envdoctor.commands.setup.terms import Terms
 from envdoctor.commands.setup.torch_choice import Used
 from envdoctor.knowledge.names import PYTHON, Answer, Clash
+from envdoctor.model.needs import ThirdPartyImport
 from envdoctor.model.versions import numbers
 from envdoctor.model.wants import Want
 
@@ -14,13 +15,10 @@ from envdoctor.model.wants import Want
 def add(terms: Terms, versions: Mapping[str, str]) -> bool:
     """Bound the packages that lack a name which is needed. Returns whether the terms changed."""
     before, names = terms.question(), terms.project.matrix.names
-    by_provider: dict[str, list[Used]] = {}
-    for each in terms.project.imports:
-        provider = names.provider(each.module)
-        if provider and provider in versions and not _is_fixed(provider, terms):
-            by_provider.setdefault(provider, []).append(Used(each.module, each.name))
-    for provider, used in by_provider.items():
-        for_names(terms, provider, versions[provider], used, "the project")
+    every = terms.project.imports
+    for imports in ([each for each in every if each.is_main], every):
+        if terms.question() == before:  # No one release may serve the main code and all the rest.
+            _for_imports(terms, versions, imports)
     if terms.question() == before:
         installed = {**versions, PYTHON: terms.python}
         for clash in names.clashes(installed):
@@ -28,6 +26,19 @@ def add(terms: Terms, versions: Mapping[str, str]) -> bool:
             if terms.question() != before:
                 break
     return terms.question() != before
+
+
+def _for_imports(
+    terms: Terms, versions: Mapping[str, str], imports: Sequence[ThirdPartyImport]
+) -> None:
+    """Bound each package that is free to move, and that lacks what some of these imports take."""
+    by_provider: dict[str, list[Used]] = {}
+    for each in imports:
+        provider = terms.project.matrix.names.provider(each.module)
+        if provider and provider in versions and not _is_fixed(provider, terms):
+            by_provider.setdefault(provider, []).append(Used(each.module, each.name))
+    for provider, used in by_provider.items():
+        for_names(terms, provider, versions[provider], used, "the project")
 
 
 def for_names(terms: Terms, provider: str, version: str, used: Sequence[Used], user: str) -> None:

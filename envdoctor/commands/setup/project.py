@@ -37,8 +37,12 @@ class Project(NamedTuple):
 
     @property
     def imports(self) -> list[ThirdPartyImport]:
-        """The third-party imports without which some file of the project does not load."""
-        return [each for each in self.needs.imports if not each.is_aside]
+        """The third-party imports without which some file of the project does not load.
+
+        Those of the main code come first.
+        """
+        counted = (each for each in self.needs.imports if not each.is_aside)
+        return sorted(counted, key=lambda each: not each.is_main)
 
     def is_of_torch(self, name: str | None) -> bool:
         """Whether a package is torch, or is released together with it."""

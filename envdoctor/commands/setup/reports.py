@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from typing import Collection, Iterable, Iterator, Sequence
+from typing import Collection, Iterable, Iterator, NamedTuple, Sequence
 
 from envdoctor.commands.setup import leftovers
 from envdoctor.commands.setup.dates import ProjectDate, today
 from envdoctor.commands.setup.project import Project
 from envdoctor.commands.setup.solving import Solution
 from envdoctor.commands.setup.steps import Steps
+from envdoctor.commands.setup.trial import Failure
 from envdoctor.engine.judgement import judge
 from envdoctor.engine.verdict import Headline, could_not_tell, headline_of, make_diagnosis
 from envdoctor.findings.base import Blame
@@ -28,6 +29,13 @@ from envdoctor.report import Report
 _ABOUT_TORCH = [each for each in CHECK_ORDER if each.blames == Blame.TORCH]
 
 
+class Trial(NamedTuple):
+    """What installing a solution and trying its imports has shown."""
+
+    findings: Sequence[Finding]
+    failures: Sequence[Failure]
+
+
 def no_solution(project: Project, cause: str) -> Report:
     """Return the report on a project for which nothing can be installed."""
     finding = NO_SOLUTION.error(cause)
@@ -40,7 +48,8 @@ def proposal(solution: Solution, ignore: Collection[str]) -> Report:
     """Return the report on a solution that is not installed yet. Its plan installs it."""
     terms, steps = solution.terms, Steps(solution)
     matrix = terms.project.matrix
-    findings = [*leftovers.predicted(solution), *leftovers.of_the_solution(solution)]
+    predicted = list(leftovers.predicted(solution))
+    findings = [*predicted, *leftovers.of_the_solution(solution)]
     if solution.torch:
         findings[:0] = judge(complete(steps.machine, matrix), matrix, (), _ABOUT_TORCH).problems
     findings = _ranked(findings, ignore)
@@ -48,8 +57,11 @@ def proposal(solution: Solution, ignore: Collection[str]) -> Report:
     installs += [each for step in steps.installs() for each in steps.all_shown(step)]
     plan = _plan(solution, [*installs, *_remedies(findings)], _driver_notes(solution))
     not_checked = ["whether it installs and imports: nothing was built or run"]
+    not_checked += _other_projects(terms.project)
     unread = sorted({*terms.apart, *_unread_sources(solution)})
     headline = Headline(Verdict.HEALTHY, "Resolved, with no known problem.")
+    if predicted:
+        headline = Headline(Verdict.UNKNOWN, "Resolved, but some of the imports will fail.")
     if plan.changes:
         changed = f"Resolved, with {len(plan.changes)} of the project's pins changed."
         headline = Headline(Verdict.UNKNOWN, f"{changed} The install will show if that works.")
@@ -71,19 +83,18 @@ def proposal(solution: Solution, ignore: Collection[str]) -> Report:
 def result(
     solution: Solution,
     checked: Diagnosis,
-    seen: Iterable[Finding],
-    untried: Sequence[str],
+    trial: Trial,
     edits: Sequence[Step],
     lock: str,
     ignore: Collection[str],
 ) -> Report:
     """Return the report on an installed solution.
 
-    checked: the check of its environment. seen: the findings on its builds and its imports.
-    untried: the modules that need the network to be imported. edits: those that were made.
+    checked: the check of its environment. edits: those that were made.
     """
     project, steps = solution.terms.project, Steps(solution)
-    own = [*seen, *leftovers.of_the_solution(solution)]
+    untried = sorted({each.imported.module for each in trial.failures if each.needs_network})
+    own = [*trial.findings, *leftovers.of_the_solution(solution)]
     titles = {finding.title for finding in checked.findings}
     own = [finding for finding in own if finding.title not in titles]
     findings = _ranked([*checked.findings, *own], ignore)
@@ -98,19 +109,35 @@ def result(
         headline = could_not_tell("it is installed, but no import of the project's could be tried")
     elif untried:
         headline = could_not_tell(f"it is installed, but importing {untried[0]} needs the network")
+    elif trial.failures:
+        headline = Headline(Verdict.UNKNOWN, _summary_with_failures(trial.failures))
     elif checked.verdict == Verdict.UNKNOWN:
         headline = Headline(checked.verdict, checked.summary)
     remedies = [*checked.plan.steps, *_remedies(_ranked(own, ignore))]
     notes = [f"Done: {edit.text}" for edit in edits]
     plan = _plan(solution, [*remedies, *_first_steps(project, steps)], notes)
     not_checked = [f"importing {module}, which needs the network" for module in untried]
-    not_checked += ["the project's own code, which was not run", *checked.not_checked]
+    not_checked += ["the project's own code, which was not run", *_other_projects(project)]
+    not_checked += checked.not_checked
     headline = headline_of(findings) or headline
     snapshot = checked.snapshot
     diagnosis = make_diagnosis(headline, findings, plan, not_checked, snapshot, project.matrix.date)
     installed = {each.name: each.version for each in snapshot.distributions.get() or ()}
     resolved = _resolved(solution)._replace(packages=dict(sorted(installed.items())), lock=lock)
     return Report(*diagnosis._replace(resolved=resolved))
+
+
+def _summary_with_failures(failures: Sequence[Failure]) -> str:
+    """Return the summary for imports that fail, where no finding on them is a problem."""
+    if any(each.imported.is_main for each in failures):  # The user has those findings ignored.
+        return "Installed, but some of the project's imports fail."
+    return "Installed, and the main code's imports work. Some in its other files do not."
+
+
+def _other_projects(project: Project) -> list[str]:
+    """Return the line of "Not checked" for the subfolders that are projects of their own."""
+    folders = ", ".join(project.needs.other_projects)
+    return [f"the projects in {folders}, which setup can be run on too"] if folders else []
 
 
 def _ranked(findings: Iterable[Finding], ignore: Collection[str]) -> list[Finding]:

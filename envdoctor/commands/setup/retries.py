@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Iterable, Iterator, Mapping, Sequence
+import contextlib
+from typing import ContextManager, Iterable, Iterator, Mapping, Sequence
 
 from packaging.requirements import InvalidRequirement, Requirement
 
@@ -61,20 +62,38 @@ class Advisor:
         foreseen, helped = failing_imports(self._snapshot, self._matrix), set()
         for failed in foreseen:
             before, importer = self._terms.question(), failed.pair.importer
-            self._supply(failed.module, failed.name, importer or "a package")
+            with self._within_bounds(self._is_in_use(failed)):
+                self._supply(failed.module, failed.name, importer or "a package")
             if self._terms.question() != before:
                 helped.add(importer or "")
+        ways = (
+            *(self._without_a_display, self._with_a_library),
+            *(self._by_names, self._by_explain, self._by_dates),
+        )
         for failure in {each.error: each for each in reversed(failures)}.values():
             before = self._terms.question()
             if helped.intersection(self._packages_in(failure)) or self.edit_for(failure):
                 continue
-            for way in (self._without_a_display, self._by_names, self._by_explain, self._by_dates):
+            for way in ways:
                 if self._terms.question() == before:
-                    way(failure)
+                    with self._within_bounds(failure.imported.is_main):
+                        way(failure)
         for failed in foreseen:
             importer, _, provider, _ = failed.pair
             if importer not in helped and not self._edit(failed):
-                self._take_from_one_time(importer or "", provider or "")
+                with self._within_bounds(self._is_in_use(failed)):
+                    self._take_from_one_time(importer or "", provider or "")
+
+    def _within_bounds(self, is_essential: bool) -> ContextManager[None]:
+        """Return the context for a remedy: only an essential one may change the project's pins."""
+        return contextlib.nullcontext() if is_essential else self._terms.keeping_pins()
+
+    def _is_in_use(self, failed: FailedImport) -> bool:
+        """Whether a failure is that of a whole package, or of a part that is likely to be used."""
+        entry, project = failed.entry or "", self._terms.project
+        used = [each.wanted for each in project.imports if each.is_main]
+        used += [module for row in self._matrix.stack.lazy_parts() for module in row.modules]
+        return "." not in entry or any(f"{each}.".startswith(f"{entry}.") for each in used)
 
     def movable(self, failure: Failure) -> str | None:
         """Return the package whose line failed or, if that is tied to torch, its nearest caller."""
@@ -84,10 +103,11 @@ class Advisor:
                 return name
         return None
 
-    def take_a_later_release(self, name: str, failure: Failure) -> None:
-        """Bring an old package forward within its series, to the project's time or to torch's.
+    def take_a_later_release(self, name: str, failure: Failure | None) -> None:
+        """Bring an old package forward, to the project's time or to torch's.
 
-        A series is a major version, or a minor one before 1.0.
+        For a failed import it stays within its series, which is a major version, or a minor one
+        before 1.0. Without such a `failure`, it is the package's build that has failed.
         """
         terms, releases = self._terms, self._solution.releases
         if name not in releases or terms.date is None:
@@ -97,8 +117,11 @@ class Advisor:
         series = f"=={major}.*" if major else f"==0.{minor}.*"
         torchs_day = releases["torch"].uploaded if "torch" in releases else None
         question = terms.question()._replace(date=max(terms.date, torchs_day or ""), dates={})
-        other = terms.project.resolver.newest({name: f">{present},{series}"}, question).get(name)
-        if other:
+        later = f">{present},{series}" if failure else f">{present}"
+        other = terms.project.resolver.newest({name: later}, question).get(name)
+        if other and failure is None:
+            terms.pin(name, other.version, f"{name} {present} does not build here")
+        elif other and failure:
             fault = "needs the network" if failure.needs_network else "fails"
             why = f"with {name} {present}, importing {failure.imported.module} {fault}"
             terms.pin(name, other.version, why)
@@ -175,6 +198,13 @@ class Advisor:
             why = f"it stands in for {name}, which needs a library that this system lacks"
             terms.add(Want(headless, where=why))
             terms.pin(headless, self._solution.versions[name], why)
+
+    def _with_a_library(self, failure: Failure) -> None:
+        """Add the wheel that has a library which a package seeks in vain on the system."""
+        name = self.importer(failure) or ""
+        wheel = self._matrix.stack.library_wheel(name)
+        if failure.lacks_a_library and wheel:
+            self._terms.add(Want(wheel, where=f"it has a library that {name} does not find here"))
 
     def _by_names(self, failure: Failure) -> None:
         """Supply the module or the name that a failure's own words say is lacking."""

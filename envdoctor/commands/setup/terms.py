@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
-from typing import Iterable, NamedTuple
+from typing import Iterable, Iterator, NamedTuple
 
 from envdoctor.commands.setup import dates
 from envdoctor.commands.setup.project import Project
@@ -108,6 +109,16 @@ class Terms:
         other = copy.copy(self)
         vars(other).update((name, copy.copy(value)) for name, value in vars(self).items())
         return other
+
+    @contextlib.contextmanager
+    def keeping_pins(self) -> Iterator[None]:
+        """Undo a block's changes if they rule out a version that the project pins."""
+        before = self.copy()
+        yield
+        wants = (need.want for need in before.needs.values() if need.origin)
+        pins = [(want.name, want.pin) for want in wants if want.pin]
+        if any(before.allows(*pin) and not self.allows(*pin) for pin in pins):
+            vars(self).update(vars(before))
 
     def question(self) -> Question:
         """Return these terms as uv takes them."""

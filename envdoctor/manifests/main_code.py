@@ -1,0 +1,147 @@
+"""Tell a project's main code from the files that lie beside it.
+
+A repository also holds copies of other projects, optional backends and leftovers that nothing
+loads. Their imports may well be impossible, and the project runs all the same.
+"""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from typing import Iterable, Iterator, Mapping, Sequence
+
+from envdoctor.host.files import read_bytes
+from envdoctor.model.patterns import Pattern
+from envdoctor.parse.python_source import Need
+
+_LONGEST_TEXT = 1 << 18
+_MOST_TEXTS = 500
+_NAMES_PROGRAMS = Pattern(
+    r"(?i)readme[^/]*|pyproject\.toml|setup\.(?:py|cfg)|(?:scripts?/)?[^/]+\.sh|.+\.ya?ml",
+    matches=["README.md", "setup.py", "scripts/train.sh", "configs/a/b.yaml"],
+    misses=["llava/README.md", "llava/serve/run.sh"],
+    tested_with="fullmatch",
+)
+_PATH_OR_MODULE = Pattern(
+    r"\w+(?:[./-]\w+)+",
+    matches={"python ./tools/train.py": "tools/train.py", "target: a.b.Net": "a.b.Net"},
+    misses=["python train"],
+)
+_DOTTED_STRING = Pattern(
+    r"""['"](\w+(?:\.\w+)+)['"]""", matches={'{"target": "a.b.Net"}': "a.b.Net"}, misses=["a.b()"]
+)
+_PACKAGE_AT_THE_TOP = Pattern(
+    r"(?:src/)?(\w+)/__(?:init|main)__\.py",
+    matches={"src/pkg/__init__.py": "pkg"},
+    misses=["pkg/a/__init__.py"],
+    tested_with="fullmatch",
+)
+_IMPORTS_BY_NAME = ("import_module(", "__import__(")
+_FILES_OF_A_PROJECT = ("pyproject.toml", "setup.py", "environment.yml", "environment.yaml")
+
+
+class MainCode:
+    """The files that a project's programs load, as far as plain import statements show it.
+
+    The programs are the scripts and packages at the top, and whatever the README, a shell script,
+    a configuration or the packaging names.
+    """
+
+    def __init__(
+        self, folder: str, files: Sequence[str], needs: Mapping[str, Sequence[Need]]
+    ) -> None:
+        """`files` are relative to the folder. `needs` has the imports of each file that counts."""
+        self._folder, self._needs = folder, needs
+        self._by_ending: dict[str, list[str]] = {}
+        """The files that each of `c`, `b/c` and `a/b/c` may stand for."""
+        for file in needs:
+            parts = _module_path(file).split("/")
+            for start in range(len(parts)):
+                self._by_ending.setdefault("/".join(parts[start:]), []).append(file)
+        programs = set(self._programs(files))
+        self.files = self._reached_from(programs) or set(needs)
+        """All of them, in a project that shows no program."""
+        marks = (file for file in files if posixpath.basename(file) in _FILES_OF_A_PROJECT)
+        self._inner_projects = [
+            inner
+            for inner in filter(None, map(posixpath.dirname, marks))
+            if not any(program.startswith(f"{inner}/") for program in programs)
+        ]
+
+    def other_project_of(self, file: str) -> str | None:
+        """Return the subfolder that is a project of its own, if a file belongs only to that."""
+        around = (each for each in self._inner_projects if file.startswith(f"{each}/"))
+        return None if file in self.files else min(around, default=None)
+
+    def _programs(self, files: Sequence[str]) -> Iterator[str]:
+        """Yield the files with which a user starts."""
+        for file in self._needs:
+            if "/" not in file or _PACKAGE_AT_THE_TOP.fullmatch(file):
+                yield file
+        texts = sorted(filter(_NAMES_PROGRAMS.fullmatch, files), key=lambda file: file.count("/"))
+        found = (_PATH_OR_MODULE.findall(self._text_of(file)) for file in texts[:_MOST_TEXTS])
+        for word in {word for words in found for word in words}:
+            if word.endswith(".py"):
+                yield from self._files_at(_module_path(word), [""], or_anywhere=True)
+            elif "/" not in word:
+                yield from self._named_by(word)
+
+    def _text_of(self, file: str) -> str:
+        """Return the beginning of a file, to search in; nothing if it cannot be read."""
+        return read_bytes(os.path.join(self._folder, file), _LONGEST_TEXT).decode(errors="replace")
+
+    def _named_by(self, dotted: str) -> Iterator[str]:
+        """Yield the file that a dotted name stands for. Its last part may be a class."""
+        for module in (dotted, dotted.rpartition(".")[0]):
+            yield from self._files_at(module.replace(".", "/"), ["", "src"])
+
+    def _reached_from(self, programs: Iterable[str]) -> set[str]:
+        """Return the programs, and all that loading them loads."""
+        reached = set(programs)
+        waiting = list(reached)
+        while waiting:
+            found = set(self._loaded_by(waiting.pop())) - reached
+            reached |= found
+            waiting += found
+        return reached
+
+    def _loaded_by(self, file: str) -> Iterator[str]:
+        """Yield the package around a file, and the files that it imports or names in a string.
+
+        One that imports modules by their names, as a registry does, may load any beside it.
+        """
+        folder = posixpath.dirname(file)
+        package = posixpath.dirname(folder) if file.endswith("/__init__.py") else folder
+        if f"{package}/__init__.py" in self._needs:
+            yield f"{package}/__init__.py"
+        for need in self._needs[file]:
+            yield from self._imported(need, folder)
+        text = self._text_of(file)
+        for dotted in set(_DOTTED_STRING.findall(text)):
+            yield from self._named_by(dotted)
+        if any(sign in text for sign in _IMPORTS_BY_NAME):
+            yield from (other for other in self._needs if posixpath.dirname(other) == folder)
+
+    def _imported(self, need: Need, folder: str) -> Iterator[str]:
+        """Yield the files that an import in a folder may run."""
+        module = need.module.lstrip(".")
+        level = len(need.module) - len(module)
+        roots = [folder, "", "src"]
+        if level:
+            roots = [posixpath.normpath(posixpath.join(folder, *[".."] * (level - 1)))]
+        for parts in ([module], [module, need.name or ""]):
+            path = ".".join(filter(None, parts)).replace(".", "/")
+            yield from self._files_at(path, roots, or_anywhere=not level)
+
+    def _files_at(self, path: str, roots: Sequence[str], or_anywhere: bool = False) -> list[str]:
+        """Return the files of a module that lies in one of some folders, or else in any."""
+        wanted = {posixpath.normpath(posixpath.join(root, path)) for root in roots}
+        candidates = self._by_ending.get(path, [])
+        near = [file for file in candidates if _module_path(file) in wanted]
+        return near or (candidates if or_anywhere else [])
+
+
+def _module_path(file: str) -> str:
+    """Return `a/b` for a/b.py and for a/b/__init__.py."""
+    path = posixpath.splitext(file)[0]
+    return posixpath.dirname(path) if path.endswith("/__init__") else path
