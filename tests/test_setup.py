@@ -966,6 +966,19 @@ def test_mpi_comes_from_a_wheel_where_the_system_has_none(index, setup):
         "    raise RuntimeError('libmpi.so: cannot open shared object file')"
     )
     index.wheel("mpi4py", "4.1", "2024-01-01", files={"mpi4py/__init__.py": load})
+    index.wheel("mpich", "0.0.0", "2020-01-01", files={})
     index.wheel("mpich", "4.3", "2025-06-01")
     run = setup("mpi4py\n", *YES, files={"main.py": "import mpi4py"})
     assert (run.report["verdict"], run.packages["mpich"]) == ("healthy", "4.3")
+
+
+def test_an_old_source_is_built_with_the_tools_of_its_own_time(index, setup, tmp_path):
+    born = dates.later(dates.of_python(PYTHON), 200)
+    index.wheel("maker", "1.0", born)
+    index.wheel("maker", "2.0", dates.later(born, 40), files={"maker.py": "1 / 0"})
+    build = {"ran": tmp_path / "ran", "tool": "maker", "build_requires": ["maker"]}
+    index.source("arcade", "0.21", dates.later(born, 10), **build)
+    index.wheel("arcade", "0.26", dates.later(born, 50))
+    day = dates.later(born, 60)
+    run = setup("arcade==0.21\n", *YES, day=day, files={"main.py": "import arcade"})
+    assert (run.report["verdict"], run.packages["arcade"]) == ("healthy", "0.21")

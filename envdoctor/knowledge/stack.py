@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Sequence
 
 from envdoctor.knowledge.rows import row_of
-from envdoctor.model.distributions import Installed
+from envdoctor.model.distributions import Dependency, Installed, as_dependency
 from envdoctor.model.named_tuple import NamedTuple
 from envdoctor.model.versions import meets, numeric_part, satisfies
 
@@ -69,10 +69,10 @@ class Stack:
         """Return the common packages that have releases with no wheel."""
         return [name for row in self._document["often_source_only"] for name in row["names"]]
 
-    def library_wheel(self, name: str) -> str | None:
+    def library_wheel(self, name: str) -> Dependency | None:
         """Return the wheel that has the library which a package otherwise takes from the system."""
         rows = self._document["library_wheels"]
-        return next((row["wheel"] for row in rows if row["name"] == name), None)
+        return next((as_dependency(row["wheel"]) for row in rows if row["name"] == name), None)
 
     def bounds_beside(self, torch: str) -> list[UnstatedBound]:
         """Return what a release of torch needs of other packages without stating it."""

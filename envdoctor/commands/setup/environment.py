@@ -32,6 +32,12 @@ def has_run_a_build(outcome: Outcome) -> bool:
     return bool(_BUILD_RAN.search(outcome.stderr))
 
 
+def _has_come_further(second: Outcome, first: Outcome) -> bool:
+    """Whether a build has passed the import at which its first try stopped."""
+    lacking = lacking_in(first.stderr)
+    return bool(lacking) and has_run_a_build(second) and lacking_in(second.stderr) != lacking
+
+
 def refuse_existing(folder: str) -> None:
     """Raise UsageError if something is in the place of the environment."""
     is_empty_folder = os.path.isdir(folder) and not os.listdir(folder)
@@ -94,7 +100,8 @@ class Installer:
             for options in step.second_tries:
                 if outcome.problem and has_run_a_build(outcome):
                     second = self.run(step._replace(options=options))
-                    outcome = outcome if second.problem else second
+                    if not second.problem or _has_come_further(second, outcome):
+                        outcome = second
             self._note(step, outcome)
 
     def remove(self, steps: Steps, packages: Collection[str]) -> None:

@@ -204,7 +204,9 @@ class Advisor:
         name = self.importer(failure) or ""
         wheel = self._matrix.stack.library_wheel(name)
         if failure.lacks_a_library and wheel:
-            self._terms.add(Want(wheel, where=f"it has a library that {name} does not find here"))
+            why = f"it has a library that {name} does not find here"
+            self._terms.add(Want(wheel.name, where=why))
+            self._terms.require(*wheel, why)
 
     def _by_names(self, failure: Failure) -> None:
         """Supply the module or the name that a failure's own words say is lacking."""

@@ -187,12 +187,12 @@ class Steps:
         commands = step.checkout.git_commands() if step.checkout else []
         return [*(Step(text, self._line(*words)) for text, words in commands), self.shown(step)]
 
-    def isolation_options(self) -> list[str]:
-        """Return the options that give a build the tools of the project's time."""
+    def isolation_options(self, day: str | None = None) -> list[str]:
+        """Return the options that give a build the tools of a day, by default the project's."""
         if self._terms.date is None:
             return []
         python = dates.later(dates.of_python(self._terms.python), _DAYS_UNTIL_TOOLS_KNOW_A_PYTHON)
-        return ["--exclude-newer", max(self._terms.date, python)]
+        return ["--exclude-newer", max(day or self._terms.date, python)]
 
     def _line(self, *words: str) -> str:
         """Return a command as it is typed on the target."""
@@ -234,6 +234,9 @@ class Steps:
             text = f"Run the stub of {name}, which downloads it from its makers' own index."
         # Nothing says for sure whether a build has to see the environment, or must not.
         second_tries = [[] if NO_ISOLATION in options else [NO_ISOLATION]]
+        of_its_time = self.isolation_options(release.uploaded and dates.later(release.uploaded, 1))
+        if NO_ISOLATION not in options and of_its_time and of_its_time != options:
+            second_tries.append(of_its_time)  # Later tools refuse some old packages, as gym 0.21.
         need = self._terms.needs.get(name)
         if need and (need.want.index_urls or need.want.find_links):  # It may have a wheel there.
             indexes = self._indexes_of(need.want)
