@@ -351,3 +351,13 @@ def test_of_a_project_within_the_project_only_what_is_loaded_counts(project):
     folder = project(files)
     assert main_and_other(folder) == [["einops"], []]
     assert read_folder(folder).other_projects == ("vendor",)
+
+
+def test_an_example_counts_if_the_readme_names_it(project):
+    files = {
+        "README.md": "Try `python demo/app.py`, or `pytest tests/test_a.py`.",
+        "demo/app.py": "import gradio",
+        "demo/other.py": "import streamlit",
+        "tests/test_a.py": "import pytest",
+    }
+    assert main_and_other(project(files)) == [["gradio"], []]

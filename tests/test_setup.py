@@ -868,15 +868,6 @@ def test_commands_for_another_platform_have_no_path_of_this_machine(index, setup
     assert [each for each in commands if "/" in each.replace(f"{index.root}/", "")] == []
 
 
-def test_a_package_whose_releases_of_the_time_are_lost_takes_the_next(index, setup):
-    index.wheel("engine", "1.8", "2020-01-01")
-    index.wheel("engine", "2.5", "2025-01-01", files={"engine/__init__.py": "layers = 1"})
-    index.wheel("engine", "3.0", "2025-06-01", files={"engine/__init__.py": "layers = 1"})
-    index.wheel("hub", "2.1", "2021-05-01", files={"hub/__init__.py": "from engine import layers"})
-    run = setup("engine\nhub\n", *YES, day="2021-06-01", files={"main.py": "import hub"})
-    assert (run.report["verdict"], run.packages["engine"]) == ("healthy", "2.5")
-
-
 @pytest.fixture
 def clashing(index):
     index.wheel("codec", "1.0", "2023-01-01", "wire<4")
@@ -982,3 +973,31 @@ def test_an_old_source_is_built_with_the_tools_of_its_own_time(index, setup, tmp
     day = dates.later(born, 60)
     run = setup("arcade==0.21\n", *YES, day=day, files={"main.py": "import arcade"})
     assert (run.report["verdict"], run.packages["arcade"]) == ("healthy", "0.21")
+
+
+def test_a_version_that_only_conda_can_spell_binds_nothing(index, setup, folder):
+    index.wheel("tzdata", "2024.1", "2024-02-01")
+    commit(folder, "2024-07-01", {"environment.yml": "dependencies:\n- tzdata=2024a=h0c5_0\n"})
+    assert setup(None, *DRY).packages == {"tzdata": "2024.1"}
+
+
+def test_a_name_that_has_left_the_index_gives_way_to_one_with_its_module(index, setup):
+    index.wheel("av", "13.1", "2024-02-01")
+    run = setup("pyav>=13\n", *DRY)
+    assert run.packages == {"av": "13.1"}
+    assert "-> av, which has the same module" in run.report["plan"]["changes"][0]
+
+
+def test_a_readmes_no_deps_holds(clashing, setup):
+    files = {"README.md": "    pip install codec --no-deps\n", "main.py": "import codec"}
+    assert setup("wire==5.0\n", *DRY, files=files).packages == {"codec": "1.0", "wire": "5.0"}
+
+
+@pytest.mark.parametrize(("gpu", "is_kept"), [("A100", True), ("RTX 5090", False)])
+def test_a_wheel_for_the_projects_torch_is_not_put_beside_another(gpu, is_kept, torches, setup):
+    torches.wheel("flash-attn", "2.6.3", "2024-06-01")
+    wheel = "flash_attn-2.6.3+cu123torch2.3cxx11abiFALSE-cp310-cp310-linux_x86_64.whl"
+    run = setup(f"torch==2.3.1\n{torches.root}/{wheel}\n", *DRY, "--gpu", gpu)
+    plan = run.report["plan"]
+    assert any("torch2.3cxx11" in command for command in plan["commands"]) == is_kept
+    assert any("that wheel is for torch 2.3" in each for each in plan["changes"]) != is_kept

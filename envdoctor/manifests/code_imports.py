@@ -18,9 +18,13 @@ from envdoctor.parse import notebook_code
 from envdoctor.parse.python_source import Need, read_needs
 
 _LONGEST_FILE = 16 << 20
+_EXAMPLE = Pattern(
+    r"(?i)(?:^|/)(?:examples?|demos?|notebooks?|tutorials?|benchmarks?)/",
+    matches=["demo/app.py", "pkg/examples/a.py"],
+    misses=["demo.py"],
+)
 _ASIDE = Pattern(
-    r"(?i)(?:^|/)(?:(?:tests?|testing|docs?|documentation|examples?|demos?|notebooks?|tutorials?"
-    r"|benchmarks?)/"
+    r"(?i)(?:^|/)(?:(?:tests?|testing|docs?|documentation)/"
     r"|(?:test_\w*|\w*_test|conftest|setup|noxfile)\.py$)",
     matches=["tests/a.py", "pkg/docs/conf.py", "documentation/a.py", "ops/setup.py", "test_io.py"],
     misses=["test.py", "demo.py", "latest/a.py"],
@@ -39,14 +43,18 @@ class CodeImports:
         self._own = OwnModules(files, built, matrix.names)
         self.problems: list[str] = []
         self._needs: dict[str, list[Need]] = {}
-        """Every import of each file that is not aside."""
+        """Every import of each file that is not aside, and of each example."""
         every = [(file, each) for file in files for each in self._read(file)]
         every = [(file, e) for file, e in every if not self._own.has(e.module, e.name, file)]
-        main = MainCode(folder, files, self._own_needs())
-        others = {file: main.other_project_of(file) for file, each in every if not each.is_aside}
+        examples = set(filter(_EXAMPLE.search, self._needs))
+        main = MainCode(folder, files, self._own_needs(), examples)
+        counted = self._needs.keys() - (examples - main.files)
+        others = {file: main.other_project_of(file) for file, _ in every if file in counted}
         self.other_projects = sorted(set(filter(None, others.values())))
         self.imports = [
-            each._replace(is_aside=each.is_aside or bool(others[file]), is_main=file in main.files)
+            each._replace(
+                is_aside=file not in counted or bool(others[file]), is_main=file in main.files
+            )
             for file, each in every
         ]
 
@@ -79,21 +87,21 @@ class CodeImports:
             # As the needs of a top-level script, relative imports keep their dots.
             needs = [(place, need) for place, code in pieces for need in read_needs(code, "main")]
         except ValueError as error:
-            if not is_aside:
+            if not (is_aside or _EXAMPLE.search(file)):
                 self.problems.append(f"{file}: its imports cannot be read: {describe_error(error)}")
             return
         is_aside |= any(self._stack.is_hosted(f"{need.module}.{need.name}") for _, need in needs)
         if not is_aside:
             self._needs[file] = [need for _, need in needs]
         for _, code in pieces:
-            if b"sys.path" in code and not is_aside:
+            if b"sys.path" in code and not (is_aside or _EXAMPLE.search(file)):
                 self._own.note_roots(code.decode(errors="replace"))
         for place, (module, name, line, is_attribute) in needs:
             if module.startswith(".") or self._is_standard(module):
                 continue
             known = self._names.distributions(f"{module}.{name}" if name else module)
             usual = known[0] if known else None
-            yield ThirdPartyImport(module, name, place, line, usual, is_attribute, is_aside)
+            yield ThirdPartyImport(module, name, place, line, usual, is_attribute)
 
     def _is_standard(self, module: str) -> bool:
         """Whether a module is of the standard library, or once was."""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Sequence
 
+from packaging.specifiers import InvalidSpecifier, Specifier
+
 from envdoctor.model.patterns import Pattern
 from envdoctor.model.versions import minor, normal_name, numbers
 from envdoctor.model.wants import Manifest, Want
@@ -138,7 +140,16 @@ def _pep440(version: str) -> str | None:
     """
     highest = max(version.split("|"), key=lambda each: numbers(each.lstrip("=<>!~")))
     clauses = [_clause(each) for each in highest.split(",") if each.strip("=*")]
-    return None if None in clauses else ",".join(filter(None, clauses))
+    return None if None in clauses else ",".join(filter(_is_pep440, filter(None, clauses)))
+
+
+def _is_pep440(clause: str) -> bool:
+    """Whether PEP 440 has a clause's version. It lacks some of conda's, such as 2024a or 1.1.1w."""
+    try:
+        Specifier(clause)
+    except InvalidSpecifier:
+        return False
+    return True
 
 
 def _clause(text: str) -> str | None:

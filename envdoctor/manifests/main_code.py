@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 import posixpath
-from typing import Iterable, Iterator, Mapping, Sequence
+from typing import AbstractSet, Iterable, Iterator, Mapping, Sequence
 
 from envdoctor.host.files import read_bytes
 from envdoctor.model.patterns import Pattern
@@ -48,10 +48,17 @@ class MainCode:
     """
 
     def __init__(
-        self, folder: str, files: Sequence[str], needs: Mapping[str, Sequence[Need]]
+        self,
+        folder: str,
+        files: Sequence[str],
+        needs: Mapping[str, Sequence[Need]],
+        examples: AbstractSet[str],
     ) -> None:
-        """`files` are relative to the folder. `needs` has the imports of each file that counts."""
-        self._folder, self._needs = folder, needs
+        """`files` are relative to the folder. `needs` has the imports of each file that may count.
+
+        One of the `examples` is a program only if the README names it.
+        """
+        self._folder, self._needs, self._examples = folder, needs, examples
         self._by_ending: dict[str, list[str]] = {}
         """The files that each of `c`, `b/c` and `a/b/c` may stand for."""
         for file in needs:
@@ -59,8 +66,8 @@ class MainCode:
             for start in range(len(parts)):
                 self._by_ending.setdefault("/".join(parts[start:]), []).append(file)
         programs = set(self._programs(files))
-        self.files = self._reached_from(programs) or set(needs)
-        """All of them, in a project that shows no program."""
+        self.files = self._reached_from(programs) or needs.keys() - examples
+        """All but the examples, in a project that shows no program."""
         marks = (file for file in files if posixpath.basename(file) in _FILES_OF_A_PROJECT)
         self._inner_projects = [
             inner
@@ -75,14 +82,19 @@ class MainCode:
 
     def _programs(self, files: Sequence[str]) -> Iterator[str]:
         """Yield the files with which a user starts."""
-        for file in self._needs:
+        for file in self._needs.keys() - self._examples:
             if "/" not in file or _PACKAGE_AT_THE_TOP.fullmatch(file):
                 yield file
         texts = sorted(filter(_NAMES_PROGRAMS.fullmatch, files), key=lambda file: file.count("/"))
-        found = (_PATH_OR_MODULE.findall(self._text_of(file)) for file in texts[:_MOST_TEXTS])
-        for word in {word for words in found for word in words}:
+        for text in texts[:_MOST_TEXTS]:
+            named = set(self._named_in(text))
+            yield from named if text.lower().startswith("readme") else named - self._examples
+
+    def _named_in(self, text: str) -> Iterator[str]:
+        """Yield the files whose paths or dotted names stand in a file of text."""
+        for word in set(_PATH_OR_MODULE.findall(self._text_of(text))):
             if word.endswith(".py"):
-                yield from self._files_at(_module_path(word), [""], or_anywhere=True)
+                yield from self._files_at(_module_path(word), [""], or_anywhere="/" not in text)
             elif "/" not in word:
                 yield from self._named_by(word)
 
@@ -138,7 +150,9 @@ class MainCode:
         wanted = {posixpath.normpath(posixpath.join(root, path)) for root in roots}
         candidates = self._by_ending.get(path, [])
         near = [file for file in candidates if _module_path(file) in wanted]
-        return near or (candidates if or_anywhere else [])
+        if near or not or_anywhere:
+            return near
+        return [file for file in candidates if file not in self._examples]
 
 
 def _module_path(file: str) -> str:

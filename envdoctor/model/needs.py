@@ -145,6 +145,12 @@ class Needs(NamedTuple):
         return len(pinned) >= least
 
     @property
+    def without_requirements(self) -> list[str]:
+        """The packages that the instructions install with `--no-deps`, other than torch."""
+        told = (want for want, origin in self.declared if origin == Origin.INSTRUCTIONS)
+        return sorted({want.name for want in told if want.no_deps and want.name != "torch"})
+
+    @property
     def overrides(self) -> set[str]:
         """The packages in uv's `override-dependencies`, on which no other package has a say."""
         filed = (want for want, origin in self.declared if origin == Origin.DEPENDENCY_FILE)

@@ -108,7 +108,8 @@ def _of_the_solution(solution: Solution) -> Iterator[Finding]:
         need = terms.needs.get(name)
         title, evidence = f"{name} is left out: {why}.", [need.want.where] if need else []
         is_imported = any(imported.brings(name, each, project) for each in project.imports)
-        if (need and need.origin is None and not is_imported) or imported.is_no_package(name):
+        may_be_needless = need and (need.origin is None or need.want.conda)  # Or a C library.
+        if (may_be_needless and not is_imported) or imported.is_no_package(name):
             yield PACKAGE_MISSING.note(title, evidence=evidence, package=name)
         else:
             yield PACKAGE_MISSING.warning(title, evidence=evidence, package=name)

@@ -9,6 +9,7 @@ from envdoctor.commands.setup.terms import NoSolution, OtherPythonNeeded, Terms
 from envdoctor.knowledge.names import PYTHON
 from envdoctor.model.needs import Origin
 from envdoctor.model.versions import is_satisfiable, joined, lower_bound, numbers
+from envdoctor.model.wants import Want
 
 _PIP_REFUSES_CONFLICTS_SINCE = "2020-11-30"
 
@@ -42,9 +43,10 @@ def _give_up_dates(terms: Terms, refusal: Refusal) -> None:
 
 
 def _drop_what_no_index_has(terms: Terms, refusal: Refusal) -> None:
-    """Leave out each unknown package, or leave it to an index that the project names."""
+    """Leave out each unknown package, leave it to another index, or take one with its module."""
     for name in refusal.not_found:
-        need = terms.needs.get(name)
+        need, stack = terms.needs.get(name), terms.project.matrix.stack
+        successor = next((e for e in stack.packages_of(stack.module_of(name))[:1] if e != name), "")
         if imported.is_no_package(name):
             terms.left_out[name] = "it is no package that has to be installed"
         elif need and (need.want.index_urls or need.want.find_links):
@@ -54,6 +56,9 @@ def _drop_what_no_index_has(terms: Terms, refusal: Refusal) -> None:
             want = need.want._replace(index_urls=extra, find_links=links)
             terms.needs[name] = need._replace(want=want)
             terms.apart.add(name)
+        elif need and successor:
+            terms.replaced[name] = successor
+            terms.add(Want(successor, where=f"it stands in for {name}, which no index has"))
         elif need and terms.is_binding(name):
             raise NoSolution(f"{need.want.where} asks for {name}, which no package index has.")
         else:

@@ -197,6 +197,8 @@ def _changes(solution: Solution) -> dict[str, str]:
         asked = f"{want} ({want.where})"
         if name in terms.replaced:
             changes[name] = f"{asked} -> {terms.replaced[name]}, which has the same module"
+        elif name in terms.other_builds:
+            changes[name] = f"{asked} -> another build: {terms.other_builds[name]}"
         elif name in terms.reasons and not _meets(want, version, solution):
             changes[name] = (
                 f"{asked} -> {version or terms.specifier(name) or 'any'}: {terms.reasons[name]}"

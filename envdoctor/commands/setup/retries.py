@@ -37,7 +37,8 @@ class Advisor:
     def add_unseen_requirements(self) -> None:
         """Ask for what the packages from addresses and unread archives turn out to require."""
         terms = self._terms
-        for name in (*sorted(terms.apart), *terms.sources):
+        bare = terms.project.needs.without_requirements
+        for name in (each for each in (*sorted(terms.apart), *terms.sources) if each not in bare):
             installed = self._snapshot.distribution(name)
             for needed, specifier in installed.dependencies if installed else ():
                 if needed not in self._solution.releases and needed not in terms.absent:
@@ -297,8 +298,7 @@ class Advisor:
         """Where one package fails on another, take the two from the same time.
 
         The other goes back to the importer's time. Where it cannot, as setup has moved it for the
-        GPU or the Python, the importer comes forward instead. Where the index has lost the other's
-        releases of that time, it takes the first of the later ones.
+        GPU or the Python, the importer comes forward instead.
         """
         terms, releases = self._terms, self._solution.releases
         if importer not in releases or provider not in releases:
@@ -315,9 +315,6 @@ class Advisor:
             name, day = provider, dates.later(importing.uploaded, _DAYS_THAT_A_RELEASE_KEEPS)
         question = terms.question()._replace(date=day, dates={})
         other = terms.project.resolver.newest({name: ""}, question).get(name)
-        is_as_it_was = other is not None and other.version == releases[name].version
-        if is_as_it_was and not was_moved and providing.uploaded < importing.uploaded:
-            other = terms.first_release(provider, f">{providing.version}")
         if other and other.version != releases[name].version:
             why = f"{importer} {importing.version} fails beside {provider} {providing.version}"
             name_bounds.move(terms, name, f"=={other.version}", why)

@@ -56,6 +56,8 @@ class Terms:
         """The packages that cannot be had, each with the reason."""
         self.replaced: dict[str, str] = {}
         """The packages whose module another one brings, each with that one."""
+        self.other_builds: dict[str, str] = {}
+        """The packages that are not taken from the project's address, each with the reason."""
         self.apart = {name for name, need in self.needs.items() if self._is_apart(need.want)}
         """The packages that come from elsewhere than the user's indexes."""
         self.sources: dict[str, SourceArchive] = {}
@@ -133,6 +135,7 @@ class Terms:
             constraints=[name + self.specifier(name) for name in sorted(bounded)],
             overrides=[*overrides, *self.exclusions],
             sources={name: archive.requires or () for name, archive in self.sources.items()},
+            stated=dict.fromkeys(self.project.needs.without_requirements, ()),
         )
 
     def add(self, want: Want) -> None:

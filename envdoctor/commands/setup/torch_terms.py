@@ -11,7 +11,7 @@ from envdoctor.commands.setup.terms import Terms
 from envdoctor.commands.setup.torch_choice import TorchChoice
 from envdoctor.knowledge.releases import dependencies_of, find_release
 from envdoctor.model.patterns import Pattern
-from envdoctor.model.versions import satisfies
+from envdoctor.model.versions import minor, satisfies
 from envdoctor.model.wants import Want
 
 _GPU_LIBRARY = Pattern(
@@ -32,6 +32,7 @@ def apply(terms: Terms, torch: TorchChoice) -> list[str]:
         terms.pin(name, version, torch.why if name == "torch" else f"it goes with torch {release}")
         terms.overridden.add(name)
         terms.apart.discard(name)
+    _drop_wheels_for_another_torch(terms, release)
     libraries = _gpu_libraries(terms, release)
     for name in {*libraries, *filter(_GPU_LIBRARY.compiled.match, terms.needs)}:
         terms.dates[name] = NO_DATE
@@ -73,6 +74,19 @@ def follow(terms: Terms, torch: TorchChoice, packages: Iterable[str]) -> bool:
             if newest:
                 terms.pin(name, newest.version, why)
     return terms.question() != before
+
+
+def _drop_wheels_for_another_torch(terms: Terms, release: str) -> None:
+    """Ask by name for each known package whose address is that of a wheel for another torch."""
+    matrix = terms.project.matrix
+    for name, need in terms.needs.items():
+        want, extension = need.want, matrix.extensions[name]
+        is_known = extension.known or name in matrix.names.surveyed(matrix.stack.module_of(name))
+        if is_known and want.wheel_tags and want.built_for not in (None, minor(release)):
+            terms.needs[name] = need._replace(want=want._replace(url=None, wheel_tags=None))
+            terms.other_builds[name] = f"that wheel is for torch {want.built_for}"
+            if not extension.only_repositories:
+                terms.apart.discard(name)
 
 
 def _reveal_requirements(terms: Terms, version: str) -> None:
