@@ -1001,3 +1001,16 @@ def test_a_wheel_for_the_projects_torch_is_not_put_beside_another(gpu, is_kept, 
     plan = run.report["plan"]
     assert any("torch2.3cxx11" in command for command in plan["commands"]) == is_kept
     assert any("that wheel is for torch 2.3" in each for each in plan["changes"]) != is_kept
+
+
+def test_a_new_major_that_is_needed_comes_with_its_patches(index, setup):
+    for version, day in (("1.10.9", "2023-06-07"), ("2.0", "2023-06-30"), ("2.3.0", "2023-08-23")):
+        index.wheel("pydantic", version, day)
+    index.wheel("trainer", "1.0", "2023-08-01", "pydantic>=2")
+    assert setup("trainer\n", *DRY, day="2023-08-31").packages["pydantic"] == "2.3.0"
+
+
+def test_an_attribute_may_be_a_submodule_that_a_later_file_imports(index, setup):
+    index.wheel("kit", "1.0", "2023-01-01", files={"kit/__init__.py": "", "kit/tools.py": "a = 1"})
+    files = {"a.py": "import kit\nvalue = kit.tools.a", "b.py": "import kit.tools"}
+    assert setup("kit\n", *YES, files=files).report["verdict"] == "healthy"

@@ -303,8 +303,8 @@ class Advisor:
         terms, releases = self._terms, self._solution.releases
         if importer not in releases or provider not in releases:
             return
-        if not (terms.allows(provider, releases[provider].version)):
-            return  # An earlier failure has moved it already.
+        if not all(terms.allows(name, releases[name].version) for name in (importer, provider)):
+            return  # An earlier failure has moved one of them already.
         importing, providing = releases[importer], releases[provider]
         if not (importing.uploaded and providing.uploaded):
             return

@@ -187,7 +187,7 @@ class Terms:
         day = dates.later(first.uploaded, 1)  # A release's files do not all arrive at once.
         if present and day <= present:
             return False
-        self.dates[name] = day
+        self.dates[name] = max(day, self.date or day)  # A needed new major comes with its patches.
         return True
 
     def first_release(self, name: str, specifier: str) -> Release | None:

@@ -76,7 +76,8 @@ def run(
     first: dict[tuple[str, str | None], ThirdPartyImport] = {}
     for each in imports:
         first.setdefault((each.module, each.name), each)
-    waiting = list(first.values())
+    # An attribute may be a submodule that some other file has imported by then.
+    waiting = sorted(first.values(), key=lambda each: each.is_attribute)
     failures: list[Failure] = []
     for _ in range(_MOST_CRASHES):
         if waiting:
