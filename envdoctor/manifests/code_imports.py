@@ -79,6 +79,7 @@ class CodeImports:
             return
         content = read_bytes(os.path.join(self._folder, file), _LONGEST_FILE)
         is_aside = bool(_ASIDE.search(file) or (is_notebook and self._own.has_code))
+        is_example = bool(_EXAMPLE.search(file))
         try:
             pieces = [(file, content)]
             if is_notebook:
@@ -87,14 +88,14 @@ class CodeImports:
             # As the needs of a top-level script, relative imports keep their dots.
             needs = [(place, need) for place, code in pieces for need in read_needs(code, "main")]
         except ValueError as error:
-            if not (is_aside or _EXAMPLE.search(file)):
+            if not (is_aside or is_example):
                 self.problems.append(f"{file}: its imports cannot be read: {describe_error(error)}")
             return
         is_aside |= any(self._stack.is_hosted(f"{need.module}.{need.name}") for _, need in needs)
         if not is_aside:
             self._needs[file] = [need for _, need in needs]
         for _, code in pieces:
-            if b"sys.path" in code and not (is_aside or _EXAMPLE.search(file)):
+            if b"sys.path" in code and not (is_aside or is_example):
                 self._own.note_roots(code.decode(errors="replace"))
         for place, (module, name, line, is_attribute) in needs:
             if module.startswith(".") or self._is_standard(module):

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from typing import Sequence
 
-from packaging.specifiers import InvalidSpecifier, Specifier
-
 from envdoctor.model.patterns import Pattern
-from envdoctor.model.versions import minor, normal_name, numbers
+from envdoctor.model.versions import minor, normal_name, numbers, well_formed
 from envdoctor.model.wants import Manifest, Want
 
 _SPEC = Pattern(
@@ -136,20 +134,12 @@ def _variant_of(name: str, build: str) -> str | None:
 def _pep440(version: str) -> str | None:
     """Return conda's version constraint as a PEP 440 specifier, or None if it is malformed.
 
-    Of alternatives it is the one with the highest version, which the solver prefers.
+    Of alternatives it is the one with the highest version, which the solver prefers. A version
+    that PEP 440 cannot spell, such as 2024a, binds nothing.
     """
     highest = max(version.split("|"), key=lambda each: numbers(each.lstrip("=<>!~")))
     clauses = [_clause(each) for each in highest.split(",") if each.strip("=*")]
-    return None if None in clauses else ",".join(filter(_is_pep440, filter(None, clauses)))
-
-
-def _is_pep440(clause: str) -> bool:
-    """Whether PEP 440 has a clause's version. It lacks some of conda's, such as 2024a or 1.1.1w."""
-    try:
-        Specifier(clause)
-    except InvalidSpecifier:
-        return False
-    return True
+    return None if None in clauses else well_formed(",".join(filter(None, clauses)))
 
 
 def _clause(text: str) -> str | None:

@@ -171,6 +171,11 @@ def is_satisfiable(specifier: str) -> bool:
     return any(satisfies(each, specifier) is not False for each in candidates)
 
 
+def well_formed(specifier: str) -> str:
+    """Return a specifier without the clauses that are not PEP 440."""
+    return ",".join(map(str, _clauses(specifier)))
+
+
 def _versions_after(operators: tuple[str, ...], specifier: str) -> list[str]:
     """Return the numeric versions that follow one of these operators in a specifier."""
     return [

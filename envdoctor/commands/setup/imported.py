@@ -41,7 +41,7 @@ def want_for(module: str, why: str, project: Project) -> Want | None:
     known = names.distributions(module)
     if not known and project.matrix.extensions[top].sources:
         known = (project.matrix.extensions[top].name,)
-    if not (known or is_in_an_absent_submodule(module, project)):
+    if not (known or _is_in_an_absent_submodule(module, project)):
         known = names.surveyed(module)
     for want in (each.want for each in project.needs.optional):
         is_namesake = want.name == top or (not known and is_named_after(want.name, module))
@@ -50,7 +50,7 @@ def want_for(module: str, why: str, project: Project) -> Want | None:
     return Want(known[0], where=why) if known else None
 
 
-def is_in_an_absent_submodule(module: str, project: Project) -> bool:
+def _is_in_an_absent_submodule(module: str, project: Project) -> bool:
     """Whether a module's name is a path into a submodule that has not been cloned."""
     path = module.replace(".", "/")
     return any(f"{path}/".startswith(f"{each}/") for each in project.needs.absent_submodules)

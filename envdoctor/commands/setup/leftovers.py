@@ -37,9 +37,11 @@ def of_the_solution(solution: Solution) -> Iterator[Finding]:
 def predicted(solution: Solution) -> Iterator[Finding]:
     """Yield the imports that will fail with a solution, as far as the matrix shows it."""
     main, others = _split(solution.terms.project.imports)
-    yield from _predicted_for(main, solution)
+    terms = solution.terms
+    unprovided = list(imported.unprovided(terms.project, {*solution.releases, *terms.absent}))
+    yield from _predicted_for(main, unprovided, solution)
     yield from _predicted_in_packages(solution)
-    yield from map(_beside_the_main_code, _predicted_for(others, solution))
+    yield from map(_beside_the_main_code, _predicted_for(others, unprovided, solution))
 
 
 def seen(
@@ -125,10 +127,11 @@ def _of_the_solution(solution: Solution) -> Iterator[Finding]:
         yield LINE_NOT_UNDERSTOOD.note(title, evidence=first_few(needs.problems))
 
 
-def _predicted_for(imports: Sequence[ThirdPartyImport], solution: Solution) -> Iterator[Finding]:
+def _predicted_for(
+    imports: Sequence[ThirdPartyImport], unprovided: Sequence[ThirdPartyImport], solution: Solution
+) -> Iterator[Finding]:
     """Yield the findings on those of the project's imports that a solution does not serve."""
-    terms, versions = solution.terms, solution.versions
-    project, names = terms.project, terms.project.matrix.names
+    versions, names = solution.versions, solution.terms.project.matrix.names
     lacking = [
         each
         for each in imports
@@ -140,7 +143,6 @@ def _predicted_for(imports: Sequence[ThirdPartyImport], solution: Solution) -> I
     for finding in _lacking_names(covered, solution):
         detail = "After the install, setup adds a stand-in to the environment."
         yield finding._replace(severity=WARNING, details=(detail,))
-    unprovided = imported.unprovided(project, {*solution.releases, *terms.absent})
     missing = [each for each in unprovided if each in imports]
     if missing:
         yield _missing_modules(missing, Steps(solution))

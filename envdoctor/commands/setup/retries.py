@@ -120,11 +120,11 @@ class Advisor:
         question = terms.question()._replace(date=max(terms.date, torchs_day or ""), dates={})
         later = f">{present},{series}" if failure else f">{present}"
         other = terms.project.resolver.newest({name: later}, question).get(name)
-        if other and failure is None:
-            terms.pin(name, other.version, f"{name} {present} does not build here")
-        elif other and failure:
+        why = f"{name} {present} does not build here"
+        if failure:
             fault = "needs the network" if failure.needs_network else "fails"
             why = f"with {name} {present}, importing {failure.imported.module} {fault}"
+        if other:
             terms.pin(name, other.version, why)
 
     def explanation(self, failure: Failure) -> Diagnosis | None:
