@@ -4,7 +4,6 @@ import io
 import json
 import os
 import random
-import shlex
 import shutil
 import signal
 import subprocess
@@ -621,9 +620,7 @@ def test_a_strict_uv_gives_way_to_a_later_one_on_path(index, setup, program):
     index.wheel("six", "1.0", "2020-01-01")
     run = setup("six\n", *DRY)
     assert run.packages == {"six": "1.0"}
-    chosen = shlex.split(run.report["plan"]["commands"][0])[0]
-    assert os.path.isabs(chosen)
-    assert chosen != shutil.which("uv")
+    assert run.report["plan"]["commands"][0].startswith(f"{UV} venv")
 
 
 def test_a_strict_uv_serves_where_no_other_can_be_installed(program, tmp_path, monkeypatch):
