@@ -29,7 +29,7 @@ class Report(Diagnosis):
 
     def to_json(self, *, redact: bool = True) -> str:
         """Return the report as JSON, which `explain` and `compare` can open."""
-        return json.dumps(self.to_dict(redact=redact), indent=1) + "\n"
+        return json.dumps(self.to_dict(redact=redact), indent=1, check_circular=False) + "\n"
 
     def to_markdown(self, *, redact: bool = True) -> str:
         """Return the report as Markdown, to paste into an issue."""

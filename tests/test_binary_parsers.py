@@ -93,6 +93,6 @@ def test_the_loaders_cache_as_ldconfig_prints_it():
 @given(st.lists(st.sampled_from(["a/x.py", "a/b/y.so", "ab/z.py", "c.so", "d.py", "../bin/e.so"])))
 def test_a_records_libraries_in_any_order(files):
     record = "".join(f"{f},sha,1\r\n" for f in files).encode()
-    tops, libraries = dist_info.top_level_names(record), dist_info.shared_libraries(record)
+    tops, libraries = dist_info.top_level_names(record), dist_info.compiled_files(record)
     assert libraries == [file for file in files if file in ("a/b/y.so", "c.so")]
     assert tops <= {file.split("/")[0] for file in files}

@@ -10,8 +10,11 @@ import time
 
 import psutil
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import envdoctor
+from envdoctor.output import private_patterns as private
 from tests.conftest import CHECKOUT
 from tests.support import standins
 from tests.support.driver import RTX_4090, T4
@@ -273,3 +276,14 @@ def test_a_faulty_matrix_is_refused_with_the_place(
     monkeypatch.setenv("ENVDOCTOR_MATRIX", os.fspath(newer(name, old, new)))
     result = doctor()
     assert (result.code, result.out, cause in result.err) == (2, "", True)
+
+
+@pytest.mark.parametrize("replacement", [*private.SECRETS, *private.PERSONAL_DETAILS])
+@settings(max_examples=40)
+@given(data=st.data())
+def test_each_text_that_a_private_pattern_matches_holds_one_of_its_signs(replacement, data):
+    pattern = replacement.pattern
+    examples = st.sampled_from(list(pattern.matches))
+    generated = st.from_regex(pattern.compiled, alphabet=st.characters(codec="ascii"))
+    text = data.draw(examples | examples.map(str.upper) | generated)
+    assert replacement.apply(text) == pattern.sub(replacement.template, text)

@@ -12,6 +12,7 @@ from functools import lru_cache
 from typing import Any, Callable, Iterator, Sequence, TypeVar
 
 from envdoctor.engine.causes.decide import cause_of
+from envdoctor.findings.for_texts import finding_for
 from envdoctor.knowledge.matrix import Matrix
 from envdoctor.knowledge.signatures import squash
 from envdoctor.model.diagnosis import Diagnosis, Other
@@ -143,7 +144,7 @@ def _meaning(symptom: Symptom, snapshot: Snapshot, matrix: Matrix) -> list[objec
     alone = snapshot._replace(told=snapshot.text_facts._replace(symptoms=(symptom,)))
     cause = cause_of(symptom, snapshot, matrix)
     blamed = symptom._replace(package=cause.package)
-    finding = cause.finding.explain(blamed, snapshot, matrix) if cause.finding else None
+    finding = finding_for(cause.finding, blamed, snapshot, matrix) if cause.finding else None
     return [
         cause,
         finding._replace(evidence=()) if finding else None,  # Its evidence is the text itself.

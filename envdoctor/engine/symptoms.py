@@ -12,6 +12,7 @@ from envdoctor.findings.catalogue import type_of
 from envdoctor.findings.driver import CUDA_INIT_FAILED
 from envdoctor.findings.driver_version import DRIVER_TOO_OLD
 from envdoctor.findings.extensions import EXTENSION_CPU_BUILD
+from envdoctor.findings.for_texts import finding_for
 from envdoctor.findings.hints import hinted_step
 from envdoctor.findings.imports import TORCH_API_MISMATCH
 from envdoctor.findings.install import INSTALL_DAMAGED
@@ -175,7 +176,7 @@ class JoinedSymptoms:
 
     def _advise(self, finding_type: FindingType, symptom: Symptom) -> Finding:
         """Return the finding for a symptom. Its signature's own hint outranks the usual remedy."""
-        finding = finding_type.explain(symptom, self._snapshot, self._matrix)
+        finding = finding_for(finding_type, symptom, self._snapshot, self._matrix)
         if symptom.hint and symptom.kind == finding_type.id:
             step = hinted_step(symptom.hint, self._snapshot, self._matrix)
             finding = finding._replace(remedy=(step,))

@@ -68,7 +68,7 @@ class FindingType:
         self.disproved_by = disproved_by
         self._documentation = documentation
         self._from_facts: list[FromFacts] = []
-        self._from_symptom: FromSymptom | None = None
+        self.words_for_symptom: FromSymptom | None = None
 
     def __repr__(self) -> str:
         return f"<FindingType {self.id}>"
@@ -91,7 +91,7 @@ class FindingType:
     @property
     def is_shown_by_symptoms(self) -> bool:
         """Whether it has words and a remedy of its own for an error text."""
-        return self._from_symptom is not None
+        return self.words_for_symptom is not None
 
     def from_facts(self, function: FromFacts) -> FromFacts:
         """Register a function that yields this finding where a Snapshot's facts show it.
@@ -104,7 +104,7 @@ class FindingType:
 
     def from_symptom(self, function: FromSymptom) -> FromSymptom:
         """Register the function that words this finding where only an error text shows it."""
-        self._from_symptom = function
+        self.words_for_symptom = function
         return function
 
     def check(self, snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
@@ -120,12 +120,6 @@ class FindingType:
                 missed.append(unavailable)
         if missed:
             raise min(missed, key=lambda each: each.fact.absent)  # An unknown one, if there is any.
-
-    def explain(self, symptom: Symptom, snapshot: Snapshot, matrix: Matrix) -> Finding:
-        """Return this finding for a symptom; by its summary, if it has no words for one."""
-        if self._from_symptom is None:
-            return self.error(self.summary)
-        return self._from_symptom(symptom, snapshot, matrix)
 
     def matches(self, finding: Finding) -> bool:
         """Whether a finding is of this type."""

@@ -1,17 +1,8 @@
-"""Every type of finding, by its id.
-
-The modules that only word findings for a text are imported here, as a healthy check needs none.
-"""
+"""Every type of finding, by its id."""
 
 from __future__ import annotations
 
-from envdoctor.findings import (
-    failed_imports,  # noqa: F401 (It words the findings on imports for a text.)
-    gpu_memory,  # noqa: F401 (It words gpu-out-of-memory for a text.)
-    host_memory,  # noqa: F401 (It words host-out-of-memory for a text.)
-    order,
-    runtime_fallbacks,  # noqa: F401 (It words runtime-cpu-only for a text.)
-)
+from envdoctor.findings import order
 from envdoctor.findings.base import Blame, FindingType
 from envdoctor.model.diagnosis import Finding
 

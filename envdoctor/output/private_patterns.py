@@ -12,12 +12,16 @@ class Replacement(NamedTuple):
 
     pattern: Pattern[str]
     template: str
-    sign: str = ""
-    """What every text with a match holds. Without it the pattern is not even compiled."""
+    signs: tuple[str, ...]
+    """Each text with a match holds one, in any case. Without, the pattern is not even compiled."""
 
     def apply(self, text: str) -> str:
         """Return the text with every match replaced."""
-        return self.pattern.sub(self.template, text) if self.sign in text else text
+        folded = text.casefold()
+        for sign in self.signs:
+            if sign in folded:
+                return self.pattern.sub(self.template, text)
+        return text
 
 
 CONTROL_CHARACTER = Pattern(
@@ -29,12 +33,14 @@ CONTROL_CHARACTER = Pattern(
 # Secrets are taken out of every output, the terminal's too.
 
 _SECRET_NAME = r"(?:token|secret|passw(?:or)?d|api[_-]?key)"
+_SIGNS_OF_A_SECRET = ("token", "secret", "passw", "key")
 _URL_CREDENTIALS = Pattern(
     r"(?<=://)(?!git@)[^/\s]+(?=@)",
     matches={"https://ann:pw@example.org/simple": "ann:pw"},
     misses=["ssh://git@github.com/a/b", "https://example.org/a@main"],
 )
 _NAME_OF_A_KEY = r"(?:signature|credentials?|(?<![a-z])(?:pass|pwd|auth|sig|sas|key))"
+_SIGNS_OF_A_KEY = ("sig", "credential", "pass", "pwd", "auth", "sas")
 _QUOTED_VALUE = r"""\\?"[^"]+"?|'[^']+'?"""
 _ASSIGNED_SECRET = Pattern(
     rf"(?i)((?:{_SECRET_NAME}(?!izer|s\b)\w{{0,40}}|{_NAME_OF_A_KEY})(?<!_FILE)(?<!_PATH)(?<!_DIR))"
@@ -74,6 +80,10 @@ _AUTHORIZATION_HEADER = Pattern(
     misses=["the bearer of news"],
 )
 _TOKEN_PREFIX = r"(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[a-z]-|pypi-Ag|nvapi-|eyJ)"
+_SIGNS_OF_A_TOKEN = (
+    *("hf_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "sk-", "xox"),
+    *("pypi-ag", "nvapi-", "eyj", "akia", "asia"),
+)
 _AWS_KEY_ID = r"A[KS]IA[A-Z0-9]{16}"
 _TOKEN_OF_A_KNOWN_SERVICE = Pattern(
     rf"(?<![A-Za-z0-9]){_TOKEN_PREFIX}[\w.-]{{0,40}}?[A-Za-z0-9]{{16}}[\w.-]*|{_AWS_KEY_ID}",
@@ -87,14 +97,14 @@ MAY_HOLD_A_SECRET = Pattern(
 )
 """A quick test that spares most texts the patterns of SECRETS."""
 SECRETS = (
-    Replacement(_URL_CREDENTIALS, "<secret>", sign="://"),
-    Replacement(_ASSIGNED_SECRET, r"\1\2<secret>", sign="="),
-    Replacement(_CONDA_TOKEN, r"\1<secret>", sign="/t/"),
-    Replacement(_URL_CUT_BEFORE_ITS_AT, "<secret>", sign="://"),
-    Replacement(_SECRET_IN_JSON_OR_OPTION, r"\1<secret>"),
-    Replacement(_LABELLED_PASSWORD, r"\1<secret>"),
-    Replacement(_AUTHORIZATION_HEADER, r"\1<secret>"),
-    Replacement(_TOKEN_OF_A_KNOWN_SERVICE, "<secret>"),
+    Replacement(_URL_CREDENTIALS, "<secret>", signs=("://",)),
+    Replacement(_ASSIGNED_SECRET, r"\1\2<secret>", signs=(*_SIGNS_OF_A_SECRET, *_SIGNS_OF_A_KEY)),
+    Replacement(_CONDA_TOKEN, r"\1<secret>", signs=("/t/",)),
+    Replacement(_URL_CUT_BEFORE_ITS_AT, "<secret>", signs=("://",)),
+    Replacement(_SECRET_IN_JSON_OR_OPTION, r"\1<secret>", signs=_SIGNS_OF_A_SECRET),
+    Replacement(_LABELLED_PASSWORD, r"\1<secret>", signs=("passw", "key")),
+    Replacement(_AUTHORIZATION_HEADER, r"\1<secret>", signs=("bearer ", "authorization: ")),
+    Replacement(_TOKEN_OF_A_KNOWN_SERVICE, "<secret>", signs=_SIGNS_OF_A_TOKEN),
 )
 
 # Personal details are taken out of what is made for sharing.
@@ -134,15 +144,15 @@ _FULL_IPV6_OR_MAC = Pattern(
     matches=["2001:db8:0:0:0:0:0:1", "00:00:5e:00:53:01"],
     misses=["0000:3b:00.0"],
 )
-GPU_UUIDS = Replacement(_GPU_UUID, r"\1-<uuid>")
+GPU_UUIDS = Replacement(_GPU_UUID, r"\1-<uuid>", signs=("gpu-", "mig-"))
 PERSONAL_DETAILS = (
     GPU_UUIDS,
-    Replacement(_PRIVATE_HOST_AFTER_CREDENTIALS, "<host>", sign="@"),
-    Replacement(_USER_FOLDER_WITH_SPACES, r"\1<user>"),
-    Replacement(_USER_FOLDER, r"\1<user>"),
-    Replacement(_EMAIL, "<email>", sign="@"),
-    Replacement(_SHORTENED_IPV6, "<address>", sign="::"),
-    Replacement(_FULL_IPV6_OR_MAC, "<address>", sign=":"),
+    Replacement(_PRIVATE_HOST_AFTER_CREDENTIALS, "<host>", signs=("@",)),
+    Replacement(_USER_FOLDER_WITH_SPACES, r"\1<user>", signs=("users",)),
+    Replacement(_USER_FOLDER, r"\1<user>", signs=("/home", "users")),
+    Replacement(_EMAIL, "<email>", signs=("@",)),
+    Replacement(_SHORTENED_IPV6, "<address>", signs=("::",)),
+    Replacement(_FULL_IPV6_OR_MAC, "<address>", signs=(":",)),
 )
 
 _OCTET = r"(?:25[0-5]|2[0-4]\d|1?\d?\d)"

@@ -8,6 +8,7 @@ from typing import Any, Callable, cast
 
 from envdoctor.installers import quoting, shell
 from envdoctor.model.diagnosis import Diagnosis, FileEdit, Finding, Program
+from envdoctor.model.distributions import Installed
 from envdoctor.model.fact import Fact
 from envdoctor.model.gpu_state import Process
 from envdoctor.model.identity import Identity
@@ -241,6 +242,17 @@ def _without_other_users(value: Any) -> Any:
     return value
 
 
+def _is_plain(distribution: Installed) -> bool:
+    """Whether a distribution has only plain names and versions, as nearly all of hundreds do."""
+    names = " ".join((distribution.name, distribution.version, *distribution.modules))
+    return (
+        distribution.unread is None
+        and "+" not in names
+        and plain(names) == names
+        and all(map(_PLAIN_REQUIREMENT.fullmatch, distribution.requires))
+    )
+
+
 def _walk(value: Any, field: str, change: Callable[[str, str], str], hide_others: bool) -> Any:
     """Return a copy of any value of the model, with `change` applied to each text in it."""
     if isinstance(value, str):
@@ -251,6 +263,8 @@ def _walk(value: Any, field: str, change: Callable[[str, str], str], hide_others
         return change(str(value), field)  # A ShellLine would keep its Program.
     if type(value) is tuple:
         return tuple([_walk(item, field, change, hide_others) for item in value])
+    if isinstance(value, Installed) and _is_plain(value):
+        return value
     if isinstance(value, _RUNNABLE):  # A copy is only shown, never run.
         return None
     if isinstance(value, tuple):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from functools import lru_cache
 
 from envdoctor.model.patterns import Pattern
 
@@ -140,18 +139,12 @@ def _path_ending_at(record: bytes, end: int) -> str:
     return os.fsdecode(record[record.rfind(b"\n", 0, end) + 1 : end])
 
 
-def shared_libraries(record: bytes) -> list[str]:
-    """Return the .so files that a RECORD lists within its site folder."""
-    return [file for file in _compiled_files(record) if file.endswith(".so")]
-
-
 def windows_libraries(record: bytes) -> list[str]:
     """Return the .dll and .pyd files that a RECORD lists within its site folder."""
     return _files_ending_in(_END_OF_DLL, record)
 
 
-@lru_cache(maxsize=1024)  # Three probes ask.
-def _compiled_files(record: bytes) -> list[str]:
+def compiled_files(record: bytes) -> list[str]:
     """Return the .so and .pyd files that a RECORD lists within its site folder."""
     return _files_ending_in(_END_OF_COMPILED_MODULE, record)
 
@@ -164,11 +157,6 @@ def _files_ending_in(ending: Pattern[bytes], record: bytes) -> list[str]:
         if not file.startswith(("/", "../")):
             files.append(file)
     return files
-
-
-def compiled_modules(record: bytes) -> list[str]:
-    """Return a RECORD's .so and .pyd files within its site folder, less auditwheel's copies."""
-    return [file for file in _compiled_files(record) if ".libs/" not in file]
 
 
 def size_of(record: bytes, file: str) -> int | None:

@@ -7,6 +7,7 @@ of containers, one for each compiled .cu file, and a container has an entry for 
 from __future__ import annotations
 
 import struct
+from functools import lru_cache
 from itertools import islice
 from typing import Iterator, Optional
 
@@ -69,7 +70,8 @@ def read(library: Binary) -> Fatbin:
     first_of_kind: dict[int, _Entry] = {}
     for entry in _entries(library):
         if entry.kind in (_PTX, _MACHINE_CODE):
-            containers.setdefault(entry.container_offset, []).append(_arch(entry))
+            arch = _arch(entry.kind, entry.target, entry.flags)
+            containers.setdefault(entry.container_offset, []).append(arch)
             first_of_kind.setdefault(entry.kind, entry)
     # The package's own code is linked first; static libraries of other toolkits follow it.
     cubin = first_of_kind.get(_MACHINE_CODE)
@@ -81,16 +83,17 @@ def read(library: Binary) -> Fatbin:
     )
 
 
-def _arch(entry: _Entry) -> str:
+@lru_cache(maxsize=256)  # Each container repeats the same few.
+def _arch(kind: int, target: int, flags: int) -> str:
     """Return nvcc's name for an entry's code, such as sm_90a or compute_80."""
-    if not 10 <= entry.target <= 999:
+    if not 10 <= target <= 999:
         raise ValueError(_DAMAGED)
-    kind = "compute" if entry.kind == _PTX else "sm"
-    if entry.flags & _FOR_ONE_GPU:
-        return f"{kind}_{entry.target}a"
-    if entry.flags & _FOR_ONE_FAMILY:
-        return f"{kind}_{entry.target}f"
-    return f"{kind}_{entry.target}"
+    name = f"compute_{target}" if kind == _PTX else f"sm_{target}"
+    if flags & _FOR_ONE_GPU:
+        return f"{name}a"
+    if flags & _FOR_ONE_FAMILY:
+        return f"{name}f"
+    return name
 
 
 def _entries(library: Binary) -> Iterator[_Entry]:

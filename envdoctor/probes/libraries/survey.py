@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+from functools import lru_cache
 from typing import Iterator
 
 from envdoctor.host.files import raise_if_obstacle
@@ -46,9 +47,10 @@ class Survey:
         if path not in self._links:
             try:
                 with open_library(path) as library:
-                    needed = list(map(os.path.basename, library.needed()))
-                    uses_cuda = any(map(is_cuda_library, needed)) or _holds_gpu_code(library)
-                self._links[path] = Links(any(map(is_torch_library, needed)), uses_cuda)
+                    links = _links_among(tuple(library.needed()))
+                    if not links.to_cuda and _holds_gpu_code(library):
+                        links = links._replace(to_cuda=True)
+                self._links[path] = links
             except (OSError, ValueError) as error:
                 raise_if_obstacle(error)
                 self._links[path] = None
@@ -93,6 +95,13 @@ class Survey:
             and file not in package.files
             and not is_cuda_library(os.path.basename(file))
         ]
+
+
+@lru_cache(maxsize=256)  # Most libraries link to the same few of the system.
+def _links_among(needed: tuple[str, ...]) -> Links:
+    """Return what a file is tied to by the libraries that it links to."""
+    names = list(map(os.path.basename, needed))
+    return Links(any(map(is_torch_library, names)), any(map(is_cuda_library, names)))
 
 
 def _holds_gpu_code(library: Binary) -> bool:

@@ -15,7 +15,7 @@ from envdoctor.host.files import describe_error_with_path, list_folder
 from envdoctor.knowledge import matrix
 from envdoctor.model.named_tuple import NamedTuple
 from envdoctor.parse import dist_info
-from envdoctor.probes.python.distributions import InstalledDistributions
+from envdoctor.probes.python.distributions import Distribution, InstalledDistributions
 
 _NOT_WALKED = ("__pycache__", "node_modules", "include", "build")
 _DEEPEST = 6
@@ -94,11 +94,10 @@ class _Discovery:
             is_egg = record.path.endswith(".egg-info")
             if is_egg or name in self._skipped or name.startswith("nvidia-"):
                 continue
-            listing = self._installed.file_list(record)
             owned_names.update(self._installed.top_level_of(record))
             files = [
                 file
-                for file in self._listed_libraries(listing)
+                for file in self._listed_libraries(record)
                 if file not in owned_files and ".libs/" not in file  # auditwheel's copies
             ]
             owned_files.update(files)
@@ -164,8 +163,8 @@ class _Discovery:
         """Whether this is the name of a shared library that a package might load."""
         return name.endswith((".dll", ".pyd") if self._on_windows else ".so")
 
-    def _listed_libraries(self, record: bytes) -> list[str]:
+    def _listed_libraries(self, record: Distribution) -> list[str]:
         """Return the shared libraries in a RECORD that are for this Python's system."""
         if self._on_windows:
-            return dist_info.windows_libraries(record)
-        return dist_info.shared_libraries(record)
+            return dist_info.windows_libraries(self._installed.file_list(record))
+        return list(filter(self._is_library, self._installed.compiled_files_of(record)))

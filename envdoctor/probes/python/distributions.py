@@ -83,7 +83,7 @@ class Distribution(NamedTuple):
     @property
     def is_from_index(self) -> bool:
         """Whether the package was installed by its name, rather than from a folder or a URL."""
-        return not self.is_egg and not os.path.exists(os.path.join(self.path, "direct_url.json"))
+        return not self.is_egg and not os.path.exists(f"{self.path}/direct_url.json")
 
     def read(self, name: str) -> str:
         """Return the text of one of its files, such as RECORD; empty if that cannot be read."""
@@ -108,6 +108,7 @@ class InstalledDistributions:
         self._by_folder: dict[str, list[tuple[str, Distribution]]] = {}
         self._file_lists: dict[str, bytes] = {}
         self._headers: dict[str, str] = {}
+        self._compiled_files: dict[str, list[str]] = {}
         self._top_levels: dict[str, set[str]] = {}
         self.source_eggs: dict[str, Distribution] = {}
         """The records that have no version in their name: of `setup.py develop`, and of eggs."""
@@ -173,7 +174,7 @@ class InstalledDistributions:
     def file_list(self, record: Distribution) -> bytes:
         """Return a record's RECORD, which is read once; empty if it has none."""
         if record.path not in self._file_lists:
-            self._file_lists[record.path] = read_bytes(os.path.join(record.path, "RECORD"))
+            self._file_lists[record.path] = read_bytes(f"{record.path}{os.sep}RECORD")
         return self._file_lists[record.path]
 
     def header_of(self, record: Distribution) -> str:
@@ -187,6 +188,12 @@ class InstalledDistributions:
         if record.path not in self._top_levels:
             self._top_levels[record.path] = dist_info.top_level_names(self.file_list(record))
         return self._top_levels[record.path]
+
+    def compiled_files_of(self, record: Distribution) -> list[str]:
+        """Return the .so and .pyd files that a record's RECORD lists within its folder."""
+        if record.path not in self._compiled_files:
+            self._compiled_files[record.path] = dist_info.compiled_files(self.file_list(record))
+        return self._compiled_files[record.path]
 
     def modules_of(self, record: Distribution) -> list[str]:
         """Return the top-level modules and packages that a record lists."""

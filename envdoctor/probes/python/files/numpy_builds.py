@@ -37,7 +37,7 @@ def read(subjects: Iterable[Subject]) -> Iterator[FileFault]:
 
 def _built_for_numpy_1(subject: Subject) -> Iterator[FileFault]:
     """Yield a distribution's fault. Its first library with NumPy's headers speaks for all."""
-    files = dist_info.compiled_modules(subject.file_list)
+    files = subject.compiled_modules
     if not files:
         return
     bounds = [each.specifier for each in subject.distribution.dependencies if each.name == "numpy"]

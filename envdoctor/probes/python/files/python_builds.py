@@ -9,7 +9,6 @@ from envdoctor.model.file_faults import FileFault, FileFaultKind
 from envdoctor.model.patterns import Pattern
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.versions import numbers
-from envdoctor.parse import dist_info
 from envdoctor.probes.python.files.subjects import Subject
 
 _TAGGED_MODULE = Pattern(
@@ -56,7 +55,7 @@ def _built_for_another(
     subject: Subject, own: tuple[int, ...], suffixes: list[str]
 ) -> Iterator[FileFault]:
     """Yield a distribution's fault, unless each module has a source or a build for this Python."""
-    for file in dist_info.compiled_modules(subject.file_list):
+    for file in subject.compiled_modules:
         tagged = _TAGGED_MODULE.fullmatch(file)
         if tagged is None:
             continue

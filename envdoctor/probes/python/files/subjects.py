@@ -22,6 +22,10 @@ class Subject(NamedTuple):
     site: str
     """The folder that holds the record, and that the files of `file_list` are relative to."""
     file_list: bytes
+    top_level: set[str]
+    """The files and folders that it puts directly into `site`."""
+    compiled_modules: list[str]
+    """Its .so and .pyd files, less auditwheel's copies."""
     is_of_the_stack: bool
     is_important: bool
     """It is of the ML stack, or is required by torch or a package that is."""
@@ -36,6 +40,8 @@ class Subject(NamedTuple):
         sizes = {}
         for module in self.distribution.main_modules:
             for file in (f"{module}/__init__.py", f"{module}.py"):
+                if file.partition("/")[0] not in self.top_level:
+                    continue
                 size = dist_info.size_of(self.file_list, file)
                 if size is not None:
                     sizes[file] = size
@@ -74,6 +80,8 @@ def subjects_of(installed: InstalledDistributions, snapshot: Snapshot) -> list[S
                     record,
                     record.site,
                     installed.file_list(record),
+                    installed.top_level_of(record),
+                    [file for file in installed.compiled_files_of(record) if ".libs/" not in file],
                     is_of_the_stack=each.name in stack,
                     is_important=each.name in important,
                     shares_a_module=shares,
