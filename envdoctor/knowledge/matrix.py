@@ -61,6 +61,7 @@ class Matrix:
         self._complete = torch.get("complete", ())
         self._cudnn_floors = toolkits.get("cudnn_floors", ())
         self._arch_tokens = toolkits["arch_tokens"]
+        self._arch_tokens_by_torch: dict[str, set[str]] = {}
         self._bdist_wheel_since = toolkits["bdist_wheel"][0]["since_setuptools"]
         self.minor_compatibility_since: str = toolkits["minor_compatibility"][0]["since_cuda"]
         self._arch_names = toolkits["arch_names"]
@@ -231,8 +232,13 @@ class Matrix:
 
     def arch_tokens(self, torch: str) -> set[str]:
         """Return what this torch accepts in TORCH_CUDA_ARCH_LIST; nothing if it is not listed."""
-        if self.release(torch) is None:
-            return set()
+        if torch not in self._arch_tokens_by_torch:  # Each build of a plan asks several times.
+            is_listed = self.release(torch) is not None
+            self._arch_tokens_by_torch[torch] = self._arch_tokens_of(torch) if is_listed else set()
+        return self._arch_tokens_by_torch[torch]
+
+    def _arch_tokens_of(self, torch: str) -> set[str]:
+        """Return the entries that the releases up to this one have added and not dropped."""
         tokens: set[str] = set()
         for row in self._arch_tokens:
             if numbers(row["torch"]) <= numbers(torch):
