@@ -361,3 +361,41 @@ def test_an_example_counts_if_the_readme_names_it(project):
         "tests/test_a.py": "import pytest",
     }
     assert main_and_other(project(files)) == [["gradio"], []]
+
+
+@pytest.mark.parametrize(
+    ("code", "names"),
+    [
+        ("def f(a: np.A, *b: np.B, c=np.C) -> np.D:\n    return np.never", "A B C D"),
+        ("class N(np.A, metaclass=np.B):\n    c: np.C = np.D", "A B C D"),
+        ("class N:\n    @np.A\n    def f(self, b=np.B):\n        return np.never", "A B"),
+        ("class N:\n    class M:\n        a = np.A\n    if X:\n        b = np.never", "A"),
+        ("class N:\n    a = np.A\n    np = other\n    b = np.never", "A"),
+        ("def f(a: 'np.never'): pass", ""),
+    ],
+)
+def test_what_a_definition_evaluates_is_needed(code, names, project):
+    imports = read_folder(project({"main.py": f"import numpy as np\n{code}"})).imports
+    assert sorted(each.name for each in imports if each.is_attribute) == names.split()
+
+
+def test_annotations_that_are_never_evaluated_need_nothing(project):
+    code = "from __future__ import annotations\nimport numpy as np\ndef f(a: np.B = np.A): pass"
+    assert [each.name for each in read_folder(project({"main.py": code})).imports] == [None, "A"]
+
+
+def test_a_module_that_is_called_setup_makes_no_other_project(project):
+    files = {"train.py": "", "lib/setup.py": "def start(): pass", "lib/export.py": "import onnx"}
+    assert main_and_other(project(files)) == [[], ["onnx"]]
+
+
+def test_a_copy_of_another_project_means_its_own_packages(project):
+    files = {
+        "train.py": "import net.core",
+        **dict.fromkeys(["net/__init__.py", "net/timm/__init__.py", "net/copy/__init__.py"], ""),
+        "net/core.py": "import timm",
+        "net/copy/open_clip/__init__.py": "",
+        "net/copy/open_clip/utils.py": "",
+        "net/copy/main.py": "from open_clip.utils import split\nimport timm.layers",
+    }
+    assert main_and_other(project(files)) == [["timm"], ["timm.layers"]]

@@ -160,6 +160,10 @@ def new_torch(index, monkeypatch):
     vision = {"torchvision/__init__.py": "", "torchvision/transforms/__init__.py": ""}
     vision["torchvision/transforms/_functional_tensor.py"] = "def rgb_to_grayscale(): return 'grey'"
     vision["torchvision/transforms/functional.py"] = "def get_image_size(): return 7"
+    vision["torchvision/models/__init__.py"] = ""
+    vision["torchvision/models/vgg.py"] = (
+        "class VGG11_BN_Weights:\n    class IMAGENET1K_V1: url = 'https://example.org/vgg'"
+    )
     hub = "import socket\ndef load(): socket.getaddrinfo('localhost', 80)"
     for torch, torchvision in (("2.7.1", "0.22.1"), ("2.8.0", "0.23.0")):
         files = {"torch/__init__.py": "", "torch/hub.py": hub}
@@ -1011,3 +1015,54 @@ def test_an_attribute_may_be_a_submodule_that_a_later_file_imports(index, setup)
     index.wheel("kit", "1.0", "2023-01-01", files={"kit/__init__.py": "", "kit/tools.py": "a = 1"})
     files = {"a.py": "import kit\nvalue = kit.tools.a", "b.py": "import kit.tools"}
     assert setup("kit\n", *YES, files=files).report["verdict"] == "healthy"
+
+
+def test_an_attribute_may_be_a_submodule_that_is_imported_under_a_condition(index, setup):
+    index.wheel("kit", "1.0", "2023-01-01", files={"kit/__init__.py": "", "kit/tools.py": "a = 1"})
+    files = {"a.py": "import kit\nif kit:\n    import kit.tools as t\nvalue = kit.tools.a"}
+    assert setup("kit\n", *YES, files=files).report["verdict"] == "healthy"
+
+
+def test_names_in_annotations_and_tables_of_weights_return_to_torch(new_torch, setup, folder):
+    code = (
+        "import torch\nfrom torchvision.models.vgg import model_urls\n"
+        "class Sampler:\n    def draw(self, size: torch.Tuple[int]): pass\nprint(model_urls)"
+    )
+    run = setup("torch\n", *YES, "--gpu", "RTX 5090", files={"main.py": code})
+    main = [folder / ".venv/bin/python", folder / "main.py"]
+    assert subprocess.check_output(main, text=True) == "{'vgg11_bn': 'https://example.org/vgg'}\n"
+    notes = [each for each in run.report["findings"] if each["id"] == "torch-api-mismatch"]
+    assert sorted((each["severity"], *each["evidence"]) for each in notes) == [
+        ("note", "main.py line 2: torchvision.models.vgg.model_urls"),
+        ("note", "main.py line 4: torch.Tuple"),
+    ]
+
+
+@pytest.fixture
+def served(index, tmp_path):
+    """A package without a known history, whose releases have each lost something."""
+    for version, day, files in (
+        ("0.1", "2023-01-01", {"served/old.py": "def run(): pass"}),
+        ("0.2", "2023-05-01", {"served/old.py": "def run(): pass"}),
+        ("0.3", "2023-09-01", {"served/old.py": f"open({str(tmp_path / 'ran')!r}, 'w')"}),
+        ("0.4", "2024-01-01", {}),
+    ):
+        index.wheel("served", version, day, files={"served/__init__.py": "", **files})
+
+
+def test_a_package_goes_back_to_the_release_whose_files_have_the_name(served, setup, tmp_path):
+    run = setup("served\n", *YES, files={"main.py": "from served.old import run"})
+    assert (run.report["verdict"], run.packages["served"]) == ("healthy", "0.2")
+    assert "served 0.4 -> 0.2: main.py line 1 imports served.old.run" in run.err
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "main", "version"),
+    [("served>=0.3", "", "0.4"), ("served", "import served", "0.4"), ("served", "", "0.2")],
+)
+def test_a_package_goes_back_neither_past_a_bound_nor_under_the_main_code(
+    line, main, version, served, setup
+):
+    files = {"main.py": main, "copied/worker.py": "from served.old import run"}
+    assert setup(line, *YES, files=files).packages["served"] == version

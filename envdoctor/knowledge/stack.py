@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from fnmatch import fnmatchcase
 from typing import Any, Sequence
 
 from envdoctor.knowledge.rows import row_of
@@ -90,13 +91,18 @@ class Stack:
 
     def replacement(self, dotted_name: str) -> str | None:
         """Return the line of code that stands in for importing a removed name."""
-        rows = self._document["replacements"]
-        return next((row["new"] for row in rows if row["old"] == dotted_name), None)
+        module, _, name = dotted_name.rpartition(".")
+        for row in self._document["replacements"]:
+            if any(fnmatchcase(dotted_name, old) for old in row["old"]):
+                line: str = row["new"]
+                return line.replace("{module}", module).replace("{name}", name)
+        return None
 
     def replacements_in(self, module: str) -> list[str]:
         """Return the lines of code that stand in for the removed names of a module."""
-        rows = self._document["replacements"]
-        return [row["new"] for row in rows if row["old"].rpartition(".")[0] == module]
+        olds = (old for row in self._document["replacements"] for old in row["old"])
+        of_module = (old for old in olds if old.rpartition(".")[0] == module)
+        return list(filter(None, map(self.replacement, of_module)))
 
     def is_hosted(self, dotted_name: str) -> bool:
         """Whether a name lies in a module that only another program supplies."""

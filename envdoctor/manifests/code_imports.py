@@ -15,7 +15,7 @@ from envdoctor.manifests.own_modules import OwnModules
 from envdoctor.model.needs import ThirdPartyImport
 from envdoctor.model.patterns import Pattern
 from envdoctor.parse import notebook_code
-from envdoctor.parse.python_source import Need, read_needs
+from envdoctor.parse.python_source import Need, read_all_needs
 
 _LONGEST_FILE = 16 << 20
 _EXAMPLE = Pattern(
@@ -48,6 +48,11 @@ class CodeImports:
         every = [(file, e) for file, e in every if not self._own.has(e.module, e.name, file)]
         examples = set(filter(_EXAMPLE.search, self._needs))
         main = MainCode(folder, files, self._own_needs(), examples)
+        every = [
+            (file, each)
+            for file, each in every
+            if file in main.files or not self._own.has_near(each.module, file)
+        ]
         counted = self._needs.keys() - (examples - main.files)
         others = {file: main.other_project_of(file) for file, _ in every if file in counted}
         self.other_projects = sorted(set(filter(None, others.values())))
@@ -86,7 +91,9 @@ class CodeImports:
                 cells = notebook_code.cells(content)
                 pieces = [(f"{file}, cell {cell.number}", cell.code.encode()) for cell in cells]
             # As the needs of a top-level script, relative imports keep their dots.
-            needs = [(place, need) for place, code in pieces for need in read_needs(code, "main")]
+            needs = [
+                (place, need) for place, code in pieces for need in read_all_needs(code, "main")
+            ]
         except ValueError as error:
             if not (is_aside or is_example):
                 self.problems.append(f"{file}: its imports cannot be read: {describe_error(error)}")

@@ -37,7 +37,8 @@ _PACKAGE_AT_THE_TOP = Pattern(
     tested_with="fullmatch",
 )
 _IMPORTS_BY_NAME = ("import_module(", "__import__(")
-_FILES_OF_A_PROJECT = ("pyproject.toml", "setup.py", "environment.yml", "environment.yaml")
+_FILES_OF_A_PROJECT = ("pyproject.toml", "environment.yml", "environment.yaml")
+_PACKAGING_TOOLS = ("setuptools", "distutils", "skbuild")
 
 
 class MainCode:
@@ -68,7 +69,7 @@ class MainCode:
         programs = set(self._programs(files))
         self.files = self._reached_from(programs) or needs.keys() - examples
         """All but the examples, in a project that shows no program."""
-        marks = (file for file in files if posixpath.basename(file) in _FILES_OF_A_PROJECT)
+        marks = filter(self._marks_a_project, files)
         self._inner_projects = [
             inner
             for inner in filter(None, map(posixpath.dirname, marks))
@@ -79,6 +80,13 @@ class MainCode:
         """Return the subfolder that is a project of its own, if a file belongs only to that."""
         around = (each for each in self._inner_projects if file.startswith(f"{each}/"))
         return None if file in self.files else min(around, default=None)
+
+    def _marks_a_project(self, file: str) -> bool:
+        """Whether a file describes a project. A setup.py may also be a module like any other."""
+        name = posixpath.basename(file)
+        if name == "setup.py":
+            return any(tool in self._text_of(file) for tool in _PACKAGING_TOOLS)
+        return name in _FILES_OF_A_PROJECT
 
     def _programs(self, files: Sequence[str]) -> Iterator[str]:
         """Yield the files with which a user starts."""

@@ -9,6 +9,7 @@ from typing import Callable, FrozenSet, Iterable, Iterator, NamedTuple, Optional
 
 from envdoctor.model.patterns import Pattern
 from envdoctor.parse import python_dynamics
+from envdoctor.parse.python_definitions import evaluated_by
 from envdoctor.parse.python_getattr import names_served_by
 from envdoctor.parse.python_nodes import absolute_module, dotted_name, key_of, string_of, strings_in
 from envdoctor.parse.python_outline import parse_outline, parse_without_functions
@@ -102,6 +103,14 @@ def read_needs(source: bytes | str, module: str, is_package: bool = False) -> tu
     return _reading(source, _Reader(module, is_package).read_needs)
 
 
+def read_all_needs(source: bytes | str, module: str) -> tuple[Need, ...]:
+    """Return those of `read_needs` with those of annotations and of classes' bodies. It is slower.
+
+    Raises InvalidSource.
+    """
+    return _reading(source, _Reader(module, is_package=False).read_all_needs)
+
+
 def read_statements(source: bytes) -> tuple[str, list[ast.stmt]]:
     """Return a file's text and statements, less its functions' bodies. Raises InvalidSource."""
     return _reading(source, lambda text: (text, parse_without_functions(text).body))
@@ -147,6 +156,7 @@ class _Reader:
         self._tables: set[str] = set()
         self._simple_statements: list[ast.stmt] = []
         self._lazy_call: ast.Call | None = None
+        self._reads_whole_definitions = False
         self._served: set[str] | None = None
         """The names that the module's `__getattr__` answers, where it spells them all out."""
         self._dynamics = python_dynamics.Dynamics(module, self._package, self._origins)
@@ -183,6 +193,12 @@ class _Reader:
         """Parse the module's text without any function's body, and return what it needs."""
         tree, _ = parse_outline(text)
         self._visit(tree.body, always_runs=True)
+        return tuple(need for need in self._needs if not self._provides(need))
+
+    def read_all_needs(self, text: str) -> tuple[Need, ...]:
+        """Parse the module's text with its classes' bodies, and return what it needs."""
+        self._reads_whole_definitions = True
+        self._visit(parse_without_functions(text).body, always_runs=True)
         return tuple(need for need in self._needs if not self._provides(need))
 
     def _provides(self, need: Need) -> bool:
@@ -312,7 +328,10 @@ class _Reader:
         self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef, always_runs: bool
     ) -> None:
         """Bind a function or class, and note what its decorators, bases and defaults need."""
-        if always_runs:
+        if always_runs and self._reads_whole_definitions:
+            has_lazy_annotations = self._origins.get("annotations") == "__future__.annotations"
+            self._needs += self._attributes(evaluated_by(node, not has_lazy_annotations))
+        elif always_runs:
             evaluated = node.bases if isinstance(node, ast.ClassDef) else node.args.defaults
             self._needs += self._attributes([*node.decorator_list, *evaluated])
         self._bind(node.name)

@@ -3,10 +3,12 @@
 test_truth.py holds the archs and the toolkits' targets against torch, NVRTC and nvcc.
 """
 
+import json
 import re
 
 import pytest
 
+from envdoctor.knowledge import matrix
 from envdoctor.model.versions import minor, release_of, satisfies
 from maintenance import refresh
 from maintenance.document import Document
@@ -61,3 +63,37 @@ def test_rows_that_are_taken_out_are_rebuilt_from_pypi(tmp_path):
         return [{**row, "index": None, "page": None, "source": None} for row in rows]
 
     assert on_pypi(Document(path.read_text())) == on_pypi(DOCUMENT)
+
+
+def test_each_replacement_defines_its_name_in_the_newest_torch():
+    stack = matrix.load().stack
+    rows = json.loads((refresh.MATRIX.parent / "stack.json").read_text())["replacements"]
+    olds = [old for row in rows for old in row["old"]]
+    lines = {old.rpartition(".")[2]: stack.replacement(old) for old in olds}
+    code = f"""answer = []
+for name, line in {lines}.items():
+    defined = {{}}
+    exec(line, defined)
+    answer += [] if name in defined else [name]"""
+    assert ask("torch2.14", code) == []
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "alexnet",
+        "densenet",
+        "googlenet",
+        "mobilenetv2",
+        "mobilenetv3",
+        "resnet",
+        "squeezenet",
+        "vgg",
+    ],
+)
+def test_the_stand_in_for_a_table_of_weights_has_the_old_tables_keys(model):
+    module = f"torchvision.models.{model}"
+    line = matrix.load().stack.replacement(f"{module}.model_urls")
+    old = ask("torch1.10-cu102", f"from {module} import model_urls as answer")
+    new = ask("torch2.14", f"{line}\nanswer = model_urls")
+    assert old.items() <= new.items()

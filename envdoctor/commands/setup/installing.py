@@ -7,7 +7,15 @@ from typing import Callable, Collection, NamedTuple, Sequence
 from envdoctor.commands import check
 from envdoctor.commands.described import on_described_machine
 from envdoctor.commands.settings import Settings
-from envdoctor.commands.setup import environment, leftovers, lock, reports, solving, trial
+from envdoctor.commands.setup import (
+    earlier_releases,
+    environment,
+    leftovers,
+    lock,
+    reports,
+    solving,
+    trial,
+)
 from envdoctor.commands.setup.retries import Advisor
 from envdoctor.commands.setup.solving import Solution
 from envdoctor.commands.setup.steps import Steps
@@ -16,6 +24,7 @@ from envdoctor.findings.dependencies import PACKAGE_MISSING
 from envdoctor.findings.install import TORCH_MISSING
 from envdoctor.findings.interpreters import WRONG_INTERPRETER
 from envdoctor.findings.requirements import REQUIREMENT_CONFLICT
+from envdoctor.findings.runtimes import RUNTIME_CPU_ONLY
 from envdoctor.model.diagnosis import ERROR, Step
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.output.progress import status
@@ -41,11 +50,13 @@ class _Attempt(NamedTuple):
     failures: Sequence[trial.Failure]
     unbuilt: Sequence[str]
     """The packages from the user's index whose builds have run and failed."""
+    on_the_cpu: Sequence[str]
+    """The runtimes that will not reach the GPU."""
 
     @property
     def faults(self) -> set[object]:
-        """The imports and the builds that fail."""
-        return {*(each.imported for each in self.failures), *self.unbuilt}
+        """The imports, the builds and the runtimes that fail."""
+        return {*(each.imported for each in self.failures), *self.unbuilt, *self.on_the_cpu}
 
     @property
     def rank(self) -> tuple[int, int]:
@@ -79,21 +90,53 @@ class Installation:
         return reports.result(attempt.solution, checked, shown, self._edits, path, ignore)
 
     def _best_attempt(self) -> _Attempt:
-        """Install and retry, and then try a later release of each package that still fails."""
+        """Install and retry, and then try another release of each package that still fails."""
         attempt = self._advised_attempt()
+        lacking = dict.fromkeys(map(attempt.advisor.without_history, attempt.failures))
+        for name in [name for name in lacking if name][:_MOST_RETRIES]:
+            attempt = self._with_an_earlier_release(name, attempt)
         failing = dict.fromkeys([*attempt.unbuilt, *map(attempt.advisor.movable, attempt.failures)])
         for name in [name for name in failing if name][:_MOST_RETRIES]:
             attempt = self._with_a_later_release(name, attempt)
+        for name in attempt.on_the_cpu:
+            attempt = self._with_a_build_for_the_gpu(name, attempt)
         return attempt
+
+    def _with_an_earlier_release(self, name: str, attempt: _Attempt) -> _Attempt:
+        """Return the attempt with the release that has what the project imports, if that helps."""
+        imports = attempt.advisor.imports_from(name)
+        failing = {each.imported for each in attempt.failures}
+        failed = [each for each in imports if each in failing]
+        if not failed or any(each.is_main for each in imports) != failed[0].is_main:
+            return attempt  # What the main code works with does not go back for other files.
+        self._dialogue.say(f"Looking for a release of {name} that has {failed[0].wanted}.")
+        release = earlier_releases.newest_with(name, imports, attempt.solution, self._installer)
+        if release is None:
+            return attempt
+        changed = _to_change(attempt.solution)
+        changed.terms.pin(name, release.version, f"{failed[0].place} imports {failed[0].wanted}")
+        return self._if_it_helps(changed, attempt)
 
     def _with_a_later_release(self, name: str, attempt: _Attempt) -> _Attempt:
         """Return the attempt with a later release of a package, if less fails with it."""
-        old, movable = attempt.solution, attempt.advisor.movable
+        movable = attempt.advisor.movable
         failure = next((each for each in attempt.failures if movable(each) == name), None)
         if failure is None and name not in attempt.unbuilt:
             return attempt
-        changed = old._replace(terms=old.terms.copy())
+        changed = _to_change(attempt.solution)
         Advisor(changed, attempt.snapshot).take_a_later_release(name, failure)
+        return self._if_it_helps(changed, attempt)
+
+    def _with_a_build_for_the_gpu(self, name: str, attempt: _Attempt) -> _Attempt:
+        """Return the attempt with the release of a runtime that a check asks for, if that helps."""
+        steps = check.judge(attempt.snapshot, Settings(ignore=(WRONG_INTERPRETER.id,))).plan.steps
+        changed = _to_change(attempt.solution)
+        Advisor(changed, attempt.snapshot).take_a_build_for_the_gpu(name, steps)
+        return self._if_it_helps(changed, attempt)
+
+    def _if_it_helps(self, changed: Solution, attempt: _Attempt) -> _Attempt:
+        """Return the attempt with changed terms if less fails with them, and else undo it."""
+        old = attempt.solution
         solution = self._agreed_solution(old, changed)
         if solution is None:
             return attempt
@@ -144,7 +187,9 @@ class Installation:
             if name in sources and not sources[name].is_stub
             if environment.has_run_a_build(outcome)
         ]
-        return _Attempt(solution, snapshot, failures, unbuilt)
+        findings = check.judge(snapshot, Settings()).findings
+        on_the_cpu = [each.package for each in filter(RUNTIME_CPU_ONLY.matches, findings)]
+        return _Attempt(solution, snapshot, failures, unbuilt, list(filter(None, on_the_cpu)))
 
     def _make(self, edit: Step) -> bool:
         """Make an edit in an installed package. Returns whether it was made."""
@@ -156,8 +201,7 @@ class Installation:
 
     def _next_solution(self, attempt: _Attempt) -> Solution | None:
         """Return the solution that an attempt calls for, if there is one and the user agrees."""
-        old = attempt.solution
-        changed = old._replace(terms=old.terms.copy())
+        old, changed = attempt.solution, _to_change(attempt.solution)
         advisor = Advisor(changed, attempt.snapshot)
         advisor.add_unseen_requirements()
         advisor.add_build_tools(self._installer.failures)
@@ -209,3 +253,8 @@ class Installation:
                 needless.append(kind)
         settings = Settings(ignore=(*ignore, *(kind.id for kind in needless)))
         return check.judge(attempt.snapshot, settings)._replace(not_checked=whole.not_checked)
+
+
+def _to_change(solution: Solution) -> Solution:
+    """Return a solution with a copy of its terms."""
+    return solution._replace(terms=solution.terms.copy())

@@ -127,6 +127,26 @@ class Advisor:
         if other:
             terms.pin(name, other.version, why)
 
+    def without_history(self, failure: Failure) -> str | None:
+        """Return the package that lacks what the project imports, if its history is not known."""
+        project = self._terms.project
+        name = self._owner(failure.imported.module)
+        is_direct = failure.lacking and self.importer(failure) is None
+        if not (name and is_direct) or name in self._matrix.names.packages:
+            return None
+        is_tied = project.is_of_torch(name) or self._matrix.stack.follows_torch(name)
+        return None if is_tied or name not in self._solution.releases else name
+
+    def imports_from(self, name: str) -> list[ThirdPartyImport]:
+        """Return the project's imports from one installed package."""
+        return [each for each in self._terms.project.imports if self._owner(each.module) == name]
+
+    def take_a_build_for_the_gpu(self, name: str, steps: Sequence[Step]) -> None:
+        """Take the release of a runtime that a check's steps name, unless the project pins one."""
+        bounds = [bound for bound in _requirements_in(steps) if bound[0] in (name, "numpy")]
+        with self._terms.keeping_pins():
+            self._take_bounds(bounds, f"{name} has to reach the GPU beside this torch")
+
     def explanation(self, failure: Failure) -> Diagnosis | None:
         """Return what `explain` makes of a failure, with only the findings that account for it."""
         report = local_failure.explain(failure.traceback, lambda: self._snapshot, self._matrix, ())
@@ -139,8 +159,8 @@ class Advisor:
         if not failure.lacking:
             return None
         importer, (module, name) = self.importer(failure), failure.lacking
-        if importer is None and name:
-            return stand_ins.alias_step(failure.imported, self._solution)
+        if name:
+            return stand_ins.alias_step(module, name, self._solution)
         if importer is None:
             return stand_ins.step_for(module, self._solution)
         provider = self._matrix.names.provider(module) or ""

@@ -39,17 +39,19 @@ def replacement(each: ThirdPartyImport, solution: Solution) -> str | None:
 
 def covers(each: ThirdPartyImport, solution: Solution) -> bool:
     """Whether one of the project's imports works once its module has a stand-in."""
-    is_possible = _is_removed(each.module, solution) and not each.is_attribute
-    return bool(replacement(each, solution) if is_possible else _alias(each, solution))
+    if _is_removed(each.module, solution):
+        return not each.is_attribute and bool(replacement(each, solution))
+    module, _, name = each.wanted.rpartition(".")
+    return bool(each.name and _alias(module, name, solution))
 
 
-def alias_step(each: ThirdPartyImport, solution: Solution) -> Step | None:
+def alias_step(module: str, name: str, solution: Solution) -> Step | None:
     """Return the step that defines a removed name of torch's again, in its module."""
-    line, steps = _alias(each, solution), Steps(solution)
+    line, steps = _alias(module, name, solution), Steps(solution)
     if line is None:
         return None
-    command = shell.line(steps.machine, steps.python, "-c", _APPEND_TO_MODULE, each.module, line)
-    return shell.runnable_step(f"Add this line to {each.module}: {line}", command)
+    command = shell.line(steps.machine, steps.python, "-c", _APPEND_TO_MODULE, module, line)
+    return shell.runnable_step(f"Add this line to {module}: {line}", command)
 
 
 def step_for(module: str, solution: Solution) -> Step | None:
@@ -69,21 +71,20 @@ def step_for(module: str, solution: Solution) -> Step | None:
     return shell.runnable_step(text, command)
 
 
-def _alias(each: ThirdPartyImport, solution: Solution) -> str | None:
+def _alias(module: str, name: str, solution: Solution) -> str | None:
     """Return the line that restores a name in a module of torch's that is still there."""
     project = solution.terms.project
-    names, provider = project.matrix.names, project.matrix.names.provider(each.module)
+    names, provider = project.matrix.names, project.matrix.names.provider(module)
     version = solution.versions.get(provider or "", "")
-    if not (each.name and project.is_of_torch(provider)) or each.is_attribute:
+    if not project.is_of_torch(provider) or names.has(version, module) is not Answer.YES:
         return None
-    is_gone = names.has(version, each.module, each.name) is Answer.NO
-    is_module_there = names.has(version, each.module) is Answer.YES
-    if not (is_gone and is_module_there and names.versions_with(each.module, each.name)):
+    answer = names.has(version, module, name)
+    if answer is Answer.YES or not names.versions_with(module, name):
         return None
-    for name in (each.name.lstrip("_"), f"_{each.name}"):
-        if names.has(version, each.module, name) is Answer.YES:
-            return f"{each.name} = {name}"
-    return project.matrix.stack.replacement(each.wanted)
+    for respelled in (name.lstrip("_"), f"_{name}") if answer is Answer.NO else ():
+        if names.has(version, module, respelled) is Answer.YES:
+            return f"{name} = {respelled}"
+    return project.matrix.stack.replacement(f"{module}.{name}")
 
 
 def _is_removed(module: str, solution: Solution) -> bool:

@@ -125,6 +125,11 @@ class Steps:
         """Return the step that links the project itself into the environment."""
         return InstallStep(text, self._install("--no-deps", "-e", self._project.needs.folder))
 
+    def unpacking(self, pin: str, folder: str) -> InstallStep:
+        """Return the step that puts one wheel's files into a folder, to be read there."""
+        words = self._install("--no-deps", "--only-binary", ":all:", "--target", folder, pin)
+        return InstallStep(f"Read {pin}.", words)
+
     def torch_pins(self) -> dict[str, str]:
         """Return the tagged version of each package that comes from PyTorch's own index."""
         torch, versions = self._solution.torch, self._solution.versions

@@ -4,6 +4,7 @@ Its argument is a file with a list of [module, name, is_attribute]. It imports n
 envdoctor's, and runs on Python 3.7.
 """
 
+import contextlib
 import functools
 import importlib
 import json
@@ -11,6 +12,7 @@ import os
 import socket
 import sys
 import traceback
+import types
 from typing import Any, List, Optional
 
 _asked_the_network: List[bool] = []
@@ -36,12 +38,20 @@ def _cut_off_the_network() -> None:
     socket.socket.connect = connect_locally  # type: ignore[method-assign, assignment]
 
 
+def _attribute(owner: Any, name: str) -> Any:
+    """Return an attribute. It may be a submodule that the project imports under a condition."""
+    if isinstance(owner, types.ModuleType) and not hasattr(owner, name):
+        with contextlib.suppress(ImportError):
+            importlib.import_module(f"{owner.__name__}.{name}")
+    return getattr(owner, name)
+
+
 def _load(module: str, name: Optional[str], is_attribute: bool) -> None:
     """Do what the project's statement does."""
     if name is None or name == "*":
         importlib.import_module(module)
     elif is_attribute:
-        functools.reduce(getattr, name.split("."), importlib.import_module(module))
+        functools.reduce(_attribute, name.split("."), importlib.import_module(module))
     else:
         statement = compile(f"from {module} import {name}", "<string>", "exec")
         exec(statement, {})
