@@ -399,3 +399,16 @@ def test_a_copy_of_another_project_means_its_own_packages(project):
         "net/copy/main.py": "from open_clip.utils import split\nimport timm.layers",
     }
     assert main_and_other(project(files)) == [["timm"], ["timm.layers"]]
+
+
+@pytest.mark.parametrize(
+    ("between", "torch"), [("\n", "2.2.1"), (" && ", "2.2.1"), ("\nFor an old GPU:\n", "2.1.0")]
+)
+def test_a_torch_that_is_installed_over_the_files_is_the_projects(between, torch, project):
+    files = {
+        "README.md": f"pip install -r requirements.txt{between}pip install torch==2.2.1 six",
+        "requirements.txt": "torch==2.1.0\neinops\n",
+    }
+    folder = project(files)
+    assert wants(folder) == [f"torch=={torch}", "einops"]
+    assert read_folder(folder).main_file == "requirements.txt"

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import platform
 import random
 import shutil
 import signal
@@ -35,7 +36,8 @@ def index(tmp_path, monkeypatch):
         monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")
         monkeypatch.setenv("UV_HTTP_RETRIES", "0")
         monkeypatch.setattr(pythons, "start_listing", lambda uv, children: None)
-        monkeypatch.setattr(pythons, "installed", lambda listing: {PYTHON: sys.executable})
+        running = pythons.InstalledPython(platform.python_version(), sys.executable)
+        monkeypatch.setattr(pythons, "installed", lambda listing: {PYTHON: running})
         yield server
 
 
@@ -1066,3 +1068,40 @@ def test_a_package_goes_back_neither_past_a_bound_nor_under_the_main_code(
 ):
     files = {"main.py": main, "copied/worker.py": "from served.old import run"}
     assert setup(line, *YES, files=files).packages["served"] == version
+
+
+def test_a_release_that_excludes_a_pythons_first_patch_is_taken(index, setup):
+    index.wheel("ffmpeg-kit", "1.0", "2020-01-01")
+    index.wheel("ffmpeg-kit", "2.0", "2024-01-01", python=">=3.10.1")
+    assert setup("ffmpeg-kit\n", *DRY).packages == {"ffmpeg-kit": "2.0"}
+
+
+def test_a_release_for_a_later_patch_than_the_installed_one_is_not_taken(index, setup):
+    index.wheel("ffmpeg-kit", "1.0", "2020-01-01")
+    index.wheel("ffmpeg-kit", "2.0", "2024-01-01", python=f">={PYTHON}.{sys.version_info[2] + 1}")
+    assert setup("ffmpeg-kit\n", *YES).packages == {"ffmpeg-kit": "1.0"}
+
+
+def test_a_submodule_that_its_package_has_unbound_raises_no_alarm(index, setup):
+    files = {"kit/__init__.py": "import kit.tools\ndel tools", "kit/tools.py": "class A: pass"}
+    index.wheel("kit", "1.0", "2023-01-01", files=files)
+    code = {"a.py": "from kit import tools\ndef f(a: tools.A): pass"}
+    assert setup("kit\n", *YES, files=code).report["verdict"] == "healthy"
+
+
+@pytest.mark.parametrize(("asked", "verdict"), [("optuna", "healthy"), ("mystery", "environment")])
+def test_a_package_that_another_asks_for_is_added_if_it_is_known(asked, verdict, index, setup):
+    code = (
+        f"from importlib.util import find_spec\nif not find_spec({asked!r}):\n"
+        f"    raise ImportError('Tuning is off; install with: pip install {asked}')"
+    )
+    index.wheel("tuner", "1.0", "2023-01-01", files={"tuner.py": code})
+    index.wheel(asked, "1.0", "2023-01-01")
+    assert setup("tuner\n", *YES, files={"a.py": "import tuner"}).report["verdict"] == verdict
+
+
+def test_a_build_that_cannot_download_is_to_be_run_again_and_not_compiled(index, setup, tmp_path):
+    fails = "os; raise OSError('<urlopen error [Errno -2] Name or service not known>')"
+    index.source("lexicon", "1.0", "2023-01-01", ran=tmp_path / "ran", tool=fails)
+    (step,) = setup("lexicon\n", *YES).finding("build-needed")["remedy"]
+    assert "--no-deps lexicon==1.0" in step["command"]

@@ -106,6 +106,7 @@ class Indexes(NamedTuple):
     least_pip_for_dry_run: str = ""
     least_strict_pip: str = ""
     least_strict_uv: str = ""
+    first_day_of_isolated_builds: str = ""
 
 
 class Conda(NamedTuple):

@@ -128,10 +128,12 @@ class _Choice:
         }
         """The imported modules that no declared package brings yet, with those known to."""
         commands = [source for source in sources if source.origin == Origin.INSTRUCTIONS]
+        self._take_amended_torch(commands)
+        amended = len(self.declared)
         for source in sources:
             if source not in commands and not source.is_optional:
                 self._take(source, source.wants)
-        has_only_commands = not self.declared
+        has_only_commands = len(self.declared) == amended
         commands.sort(key=lambda source: source.is_optional)
         commands = _with_the_newest_torch_first(commands)
         for source in (each for each in commands if not _is_for_another_device(each)):
@@ -143,6 +145,16 @@ class _Choice:
         self.optional: list[Declared] = []
         rest = sorted(sources, key=_is_for_another_device)
         self.add_optional(Declared(want, source.origin) for source in rest for want in source.wants)
+
+    def _take_amended_torch(self, commands: Sequence[Source]) -> None:
+        """Declare the torch that a command installs over the dependency file's, if one does."""
+        for source in commands:
+            family = [want for want in source.wants if want.name in self._family]
+            pins_torch = any(want.name == "torch" and want.pin for want in family)
+            if source.amends_a_file and pins_torch and not _is_for_another_device(source):
+                self._take(source, family)
+                self.used.clear()  # The dependency file stays the main one.
+                return
 
     def add_optional(self, candidates: Iterable[Declared]) -> None:
         """Add as optional each want, once, that is for no package which is taken already."""

@@ -46,6 +46,8 @@ class InstallLine(NamedTuple):
     """The dependency files that it names, relative to the project. They have not been read."""
     is_a_step: bool
     """False for a command inside a sentence, or in one of the branches of a `case`."""
+    amends_a_file: bool = False
+    """It is a step that comes right after the install of a dependency file."""
 
 
 def read(text: str, file: str, folder: str, markers: Mapping[str, str]) -> list[InstallLine]:
@@ -54,6 +56,7 @@ def read(text: str, file: str, folder: str, markers: Mapping[str, str]) -> list[
     open_cases = 0
     for number, line in _whole_lines(text):
         where, command = f"{file} line {number}", _BEFORE_A_COMMAND.sub("", line)
+        known = len(session.installs)
         if command.startswith("case ") and command.rstrip().endswith(" in"):
             open_cases += 1
         elif command.startswith("esac"):
@@ -65,6 +68,8 @@ def read(text: str, file: str, folder: str, markers: Mapping[str, str]) -> list[
             pieces = (piece for form in forms for piece in form.findall(line))
             for code in filter(_COMMAND.compiled.match, pieces):
                 session.follow(code, where, is_a_step=False, is_a_branch=False)
+        if len(session.installs) == known:
+            session.has_just_installed_a_file = False
     return session.installs
 
 
@@ -86,6 +91,7 @@ class _Session:
 
     def __init__(self, folder: str, markers: Mapping[str, str]) -> None:
         self.installs: list[InstallLine] = []
+        self.has_just_installed_a_file = False
         self._folder = folder
         self._reader = CallReader(folder, markers, {})
         self._values: dict[str, str] = {}
@@ -162,5 +168,7 @@ class _Session:
         if is_a_branch:  # Each branch has the version for another machine.
             manifest.wants = [Want(w.name, where=where) for w in manifest.wants if not w.url]
         files = [file for file in files if os.path.isfile(os.path.join(self._folder, file))]
-        self.installs.append(InstallLine(manifest, files, is_a_step))
+        amends_a_file = is_a_step and self.has_just_installed_a_file
+        self.has_just_installed_a_file = is_a_step and bool(files)
+        self.installs.append(InstallLine(manifest, files, is_a_step, amends_a_file))
         at_most(_MOST_INSTALLS, len(self.installs), "installs")

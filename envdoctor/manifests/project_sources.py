@@ -53,6 +53,8 @@ class Source(NamedTuple):
     origin: Origin
     manifest: Manifest
     is_optional: bool = False
+    amends_a_file: bool = False
+    """It is a command that comes right after the install of a dependency file."""
 
     @property
     def wants(self) -> list[Want]:
@@ -97,7 +99,8 @@ class ProjectSources:
                 for line in instructions.read(read_file(path), file, self._folder, self._markers):
                     self._instructed_files += line.files
                     line.manifest.problems = []  # A text has many lines that are not meant whole.
-                    yield Source(file, Origin.INSTRUCTIONS, line.manifest, not line.is_a_step)
+                    source = Source(file, Origin.INSTRUCTIONS, line.manifest, not line.is_a_step)
+                    yield source._replace(amends_a_file=line.amends_a_file)
 
     def _dependency_files(self) -> Iterator[Source]:
         """Yield the main dependency file, and then the others as optional.

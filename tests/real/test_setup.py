@@ -98,3 +98,10 @@ def test_beside_the_newest_uv_releases_with_malformed_metadata_are_installed(
     command = shlex.split(line[1:].replace("THIS_FILE", str(lock)))
     subprocess.run([*command, "--python", python], check=True)
     subprocess.run([python, "-I", "-c", "import nltk, omegaconf"], check=True)
+
+
+def test_a_source_from_before_isolated_builds_is_built(folder, doctor, monkeypatch):
+    monkeypatch.setenv("PATH", str(installs.interpreter("python3.7").parent), prepend=":")
+    commit(folder, "2018-11-01", {"requirements.txt": "termcolor\n", "a.py": "import termcolor"})
+    result = doctor("setup", folder, "--yes", "--json", "--python-version", "3.7")
+    assert (result.code, result.report["resolved"]["packages"]) == (0, {"termcolor": "1.1.0"})

@@ -73,8 +73,9 @@ class DatedIndex(ThreadingHTTPServer):
     def handle_error(self, *arguments):
         """uv closes a connection as soon as it has what it needs."""
 
-    def wheel(self, name, version, day, *requires, files=None, tag="py3-none-any"):
+    def wheel(self, name, version, day, *requires, files=None, tag="py3-none-any", python=None):
         self._add(name, day, *wheel_of(name, version, requires, files, tag))
+        self.listings[name][-1]["requires-python"] = python
 
     def source(self, name, version, day, *requires, ran, **build):
         stem, content = f"{name.replace('-', '_')}-{version}", io.BytesIO()

@@ -63,6 +63,7 @@ def opened(request: Request, say: Callable[[str], None]) -> Iterator[Project]:
         present = {} if is_elsewhere else pythons.installed(listing)
         if request.machine.python:
             pythons.refuse_unobtainable(request.machine.python, present, matrix)
+        patches = {name: python.version for name, python in present.items()}
         yield Project(
             needs,
             date,
@@ -70,7 +71,7 @@ def opened(request: Request, say: Callable[[str], None]) -> Iterator[Project]:
             os.path.abspath(place),
             present,
             request.machine,
-            Resolver(uv, variables, index, machine.platform.value, children),
+            Resolver(uv, variables, index, machine.platform.value, patches, children),
             uv_program.pips_other_indexes(),
             matrix,
             is_elsewhere=is_elsewhere,

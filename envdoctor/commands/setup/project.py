@@ -6,6 +6,7 @@ from typing import Callable, Mapping, NamedTuple, Sequence
 
 from envdoctor.commands.plan.target import Description
 from envdoctor.commands.setup.dates import ProjectDate
+from envdoctor.commands.setup.pythons import InstalledPython
 from envdoctor.commands.setup.resolver import Resolver
 from envdoctor.commands.setup.uv_program import OtherIndexes
 from envdoctor.knowledge.matrix import Matrix
@@ -22,8 +23,8 @@ class Project(NamedTuple):
     """The machine, with nothing installed."""
     environment: str
     """The folder of the environment to make."""
-    pythons: Mapping[str, str]
-    """The path of each installed Python, by its minor version."""
+    pythons: Mapping[str, InstalledPython]
+    """Each installed Python, by its minor version."""
     described: Description
     """What the options say of the machine."""
     resolver: Resolver

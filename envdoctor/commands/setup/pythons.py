@@ -6,19 +6,26 @@ import glob
 import json
 import os
 import sys
-from typing import Iterable, Mapping, NamedTuple, Sequence
+from typing import Collection, Iterable, Mapping, NamedTuple, Sequence
 
 from envdoctor.commands.errors import UsageError
 from envdoctor.commands.setup import dates
 from envdoctor.commands.setup.resolver import Question, Resolver, at_once
 from envdoctor.host.processes import Child, Children
 from envdoctor.knowledge.matrix import Matrix
-from envdoctor.model.versions import minor, numbers
+from envdoctor.model.versions import minor, numbers, numeric_part
 
 _OLDEST_THAT_UV_USES = (3, 7)
 _OLDEST_THAT_UV_FETCHES = (3, 8)
 _DAYS_UNTIL_WHEELS_ARE_COMMON = 600
 _MOST_COMPARED = 4
+
+
+class InstalledPython(NamedTuple):
+    """A CPython on this machine."""
+
+    version: str
+    path: str
 
 
 class _Rank(NamedTuple):
@@ -42,17 +49,18 @@ def start_listing(uv: str, children: Children) -> Child:
     return children.start(uv, *words, variables={"PATH": path})
 
 
-def installed(listing: Child) -> dict[str, str]:
-    """Return the path of the newest installed CPython of each minor version."""
+def installed(listing: Child) -> dict[str, InstalledPython]:
+    """Return the newest installed CPython of each minor version."""
     outcome = listing.wait()
-    found: dict[str, str] = {}
+    found: dict[str, InstalledPython] = {}
     for python in [] if outcome.problem else json.loads(outcome.stdout):
         if python["implementation"] == "cpython" and python["variant"] == "default":
-            found.setdefault(minor(python["version"]), os.path.abspath(python["path"]))
+            version, path = numeric_part(python["version"]), os.path.abspath(python["path"])
+            found.setdefault(minor(version), InstalledPython(version, path))
     return found
 
 
-def obtainable(versions: Iterable[str], present: Mapping[str, str]) -> list[str]:
+def obtainable(versions: Iterable[str], present: Collection[str]) -> list[str]:
     """Return those Pythons that uv works with, and that are `present` or that it can fetch."""
     return [
         each
@@ -67,7 +75,7 @@ def known(matrix: Matrix) -> list[str]:
     return sorted(versions, key=numbers)
 
 
-def refuse_unobtainable(version: str, present: Mapping[str, str], matrix: Matrix) -> None:
+def refuse_unobtainable(version: str, present: Collection[str], matrix: Matrix) -> None:
     """Raise UsageError if no environment can be made with a Python."""
     possible = obtainable(sorted({*known(matrix), *present}, key=numbers), present)
     if minor(version) not in possible:
@@ -82,7 +90,7 @@ def choose(
     wanted: Mapping[str, str],
     day: str,
     named: str | None,
-    present: Mapping[str, str],
+    present: Collection[str],
     resolver: Resolver,
 ) -> str:
     """Return the Python for which most of the wanted releases have wheels.

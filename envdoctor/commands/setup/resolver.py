@@ -87,9 +87,14 @@ class Resolver:
         variables: Mapping[str, str],
         index: str | None,
         platform: Platform,
+        patches: Mapping[str, str],
         children: Children,
     ) -> None:
-        """`index` is the one to ask; None where uv's own settings name it."""
+        """`index` is the one to ask; None where uv's own settings name it.
+
+        `patches` has the whole version of each installed Python, by its minor version.
+        """
+        self._patches = patches
         self.program, self.variables, self._index = program, variables, index
         self._platform, self._children = _platform_name(platform), children
         self._answers: dict[str, Releases | Refusal] = {}
@@ -134,7 +139,9 @@ class Resolver:
         with tempfile.TemporaryDirectory(prefix="envdoctor-") as folder:
             words = [self.program, "pip", "compile", "--directory", folder, "--no-header"]
             words += ["--format", "pylock.toml", "--python", sys.executable]
-            words += ["--python-version", question.python, "--python-platform", self._platform]
+            # uv would take 3.8 for 3.8.0, which many packages exclude. It fetches the last patch.
+            python = self._patches.get(question.python, f"{question.python}.99")
+            words += ["--python-version", python, "--python-platform", self._platform]
             words += ["--no-python-downloads", *_date_options(question), *question.options]
             words += _file_options(question, self._index, folder)
             if "--no-deps" not in question.options:

@@ -21,6 +21,7 @@ from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.versions import normal_name, numbers, satisfies
 from envdoctor.model.wants import Want
 from envdoctor.plan import renamed_modules
+from envdoctor.queries.import_errors import demands_in
 from envdoctor.queries.imports import failing_imports
 
 _DAYS_THAT_A_RELEASE_KEEPS = 14
@@ -69,7 +70,7 @@ class Advisor:
                 helped.add(importer or "")
         ways = (
             *(self._without_a_display, self._with_a_library),
-            *(self._by_names, self._by_explain, self._by_dates),
+            *(self._by_names, self._by_its_demand, self._by_explain, self._by_dates),
         )
         for failure in {each.error: each for each in reversed(failures)}.values():
             before = self._terms.question()
@@ -233,6 +234,16 @@ class Advisor:
         """Supply the module or the name that a failure's own words say is lacking."""
         if failure.lacking:
             self._supply(*failure.lacking, self.importer(failure) or "the project")
+
+    def _by_its_demand(self, failure: Failure) -> None:
+        """Add the package that another asks for in words of its own, if our data knows it."""
+        importer = self.importer(failure)
+        for demand in demands_in(failure.error) if importer else ():
+            module, why = demand.package.replace("-", "_"), f"{importer} asks for it"
+            want = imported.want_for(module, why, self._terms.project)
+            if want and want.name not in self._solution.releases and not self._owner(module):
+                self._terms.add(want)
+                return
 
     def _supply(self, module: str, name: str | None, user: str) -> None:
         """Add a missing module's package, or bound the one whose history has what is lacking."""

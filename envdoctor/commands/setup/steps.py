@@ -75,7 +75,8 @@ class Steps:
     def creation(self) -> InstallStep:
         """Return the step that makes the empty environment."""
         version = self._terms.python
-        path = self._project.pythons.get(version)
+        present = self._project.pythons.get(version)
+        path = present.path if present else None
         text = f"Make the environment with Python {version}"
         word = "if" if self._project.is_elsewhere else "as"
         text += "." if path else f", which uv downloads, {word} it is not installed."
@@ -197,7 +198,8 @@ class Steps:
         if self._terms.date is None:
             return []
         python = dates.later(dates.of_python(self._terms.python), _DAYS_UNTIL_TOOLS_KNOW_A_PYTHON)
-        return ["--exclude-newer", max(day or self._terms.date, python)]
+        earliest = self._project.matrix.indexes.first_day_of_isolated_builds
+        return ["--exclude-newer", max(day or self._terms.date, python, earliest)]
 
     def _line(self, *words: str) -> str:
         """Return a command as it is typed on the target."""

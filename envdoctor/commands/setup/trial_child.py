@@ -39,10 +39,10 @@ def _cut_off_the_network() -> None:
 
 
 def _attribute(owner: Any, name: str) -> Any:
-    """Return an attribute. It may be a submodule that the project imports under a condition."""
+    """Return an attribute. It may be a submodule that is not loaded, or that was unbound."""
     if isinstance(owner, types.ModuleType) and not hasattr(owner, name):
         with contextlib.suppress(ImportError):
-            importlib.import_module(f"{owner.__name__}.{name}")
+            return importlib.import_module(f"{owner.__name__}.{name}")
     return getattr(owner, name)
 
 
