@@ -371,6 +371,7 @@ def test_an_example_counts_if_the_readme_names_it(project):
         ("class N:\n    @np.A\n    def f(self, b=np.B):\n        return np.never", "A B"),
         ("class N:\n    class M:\n        a = np.A\n    if X:\n        b = np.never", "A"),
         ("class N:\n    a = np.A\n    np = other\n    b = np.never", "A"),
+        ("class N:\n    np.never = np.A\n    b = np.never", "A"),
         ("def f(a: 'np.never'): pass", ""),
     ],
 )
@@ -396,19 +397,26 @@ def test_a_copy_of_another_project_means_its_own_packages(project):
         "net/core.py": "import timm",
         "net/copy/open_clip/__init__.py": "",
         "net/copy/open_clip/utils.py": "",
-        "net/copy/main.py": "from open_clip.utils import split\nimport timm.layers",
+        "net/copy/main.py": "from open_clip.utils import split\nimport open_clip, timm",
     }
-    assert main_and_other(project(files)) == [["timm"], ["timm.layers"]]
+    assert main_and_other(project(files)) == [["timm"], ["timm"]]
 
 
 @pytest.mark.parametrize(
-    ("between", "torch"), [("\n", "2.2.1"), (" && ", "2.2.1"), ("\nFor an old GPU:\n", "2.1.0")]
+    ("readme", "is_taken"),
+    [
+        ("pip install -r requirements.txt\npip install torch==2.2.1 six", True),
+        ("pip install -r requirements.txt && pip install torch==2.2.1", True),
+        ("pip install -r requirements.txt\nFor a new GPU:\npip install torch==2.2.1", False),
+        ("pip install -r requirements.txt\npip install torch==1.12.1  # For CUDA 10.2", False),
+        ("pip install -r requirements.txt\npip install torch==2.1.0", False),
+        ("pip install -r requirements-onnx.txt\npip install torch==2.2.1", False),
+        ("cd vendor/old\npip install -r requirements.txt\npip install torch==2.2.1", False),
+    ],
 )
-def test_a_torch_that_is_installed_over_the_files_is_the_projects(between, torch, project):
-    files = {
-        "README.md": f"pip install -r requirements.txt{between}pip install torch==2.2.1 six",
-        "requirements.txt": "torch==2.1.0\neinops\n",
-    }
-    folder = project(files)
-    assert wants(folder) == [f"torch=={torch}", "einops"]
+def test_a_later_torch_that_is_installed_over_the_files_is_the_projects(readme, is_taken, project):
+    stated = ["torch==2.1.0", "torchvision==0.16.0", "einops"]
+    files = {"README.md": readme, "requirements.txt": "\n".join(stated)}
+    folder = project({**files, "requirements-onnx.txt": "onnx"})
+    assert wants(folder) == (["einops", "torch==2.2.1", "torchvision"] if is_taken else stated)
     assert read_folder(folder).main_file == "requirements.txt"

@@ -285,5 +285,6 @@ def test_each_text_that_a_private_pattern_matches_holds_one_of_its_signs(replace
     pattern = replacement.pattern
     examples = st.sampled_from(list(pattern.matches))
     generated = st.from_regex(pattern.compiled, alphabet=st.characters(codec="ascii"))
+    generated |= examples.map(lambda text: text.replace("i", "\N{LATIN SMALL LETTER DOTLESS I}"))
     text = data.draw(examples | examples.map(str.upper) | generated)
     assert replacement.apply(text) == pattern.sub(replacement.template, text)

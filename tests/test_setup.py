@@ -168,7 +168,7 @@ def new_torch(index, monkeypatch):
     )
     hub = "import socket\ndef load(): socket.getaddrinfo('localhost', 80)"
     for torch, torchvision in (("2.7.1", "0.22.1"), ("2.8.0", "0.23.0")):
-        files = {"torch/__init__.py": "", "torch/hub.py": hub}
+        files = {"torch/__init__.py": "from typing import Any", "torch/hub.py": hub}
         index.wheel("torch", torch, "2025-06-04", files=files)
         index.wheel("torchvision", torchvision, "2025-06-04", files=vision)
     monkeypatch.setattr(NamedIndex, "of_variant", lambda *_: NamedIndex("own", index.url))
@@ -1019,16 +1019,16 @@ def test_an_attribute_may_be_a_submodule_that_a_later_file_imports(index, setup)
     assert setup("kit\n", *YES, files=files).report["verdict"] == "healthy"
 
 
-def test_an_attribute_may_be_a_submodule_that_is_imported_under_a_condition(index, setup):
+def test_an_attribute_is_no_submodule_that_nothing_imports(index, setup):
     index.wheel("kit", "1.0", "2023-01-01", files={"kit/__init__.py": "", "kit/tools.py": "a = 1"})
-    files = {"a.py": "import kit\nif kit:\n    import kit.tools as t\nvalue = kit.tools.a"}
-    assert setup("kit\n", *YES, files=files).report["verdict"] == "healthy"
+    files = {"a.py": "import kit\nvalue = kit.tools.a"}
+    assert setup("kit\n", *YES, files=files).report["verdict"] == "environment"
 
 
 def test_names_in_annotations_and_tables_of_weights_return_to_torch(new_torch, setup, folder):
     code = (
         "import torch\nfrom torchvision.models.vgg import model_urls\n"
-        "class Sampler:\n    def draw(self, size: torch.Tuple[int]): pass\nprint(model_urls)"
+        "class Sampler:\n    def draw(self, size: torch.Tuple[torch.Any]): pass\nprint(model_urls)"
     )
     run = setup("torch\n", *YES, "--gpu", "RTX 5090", files={"main.py": code})
     main = [folder / ".venv/bin/python", folder / "main.py"]
@@ -1061,12 +1061,17 @@ def test_a_package_goes_back_to_the_release_whose_files_have_the_name(served, se
 
 @pytest.mark.parametrize(
     ("line", "main", "version"),
-    [("served>=0.3", "", "0.4"), ("served", "import served", "0.4"), ("served", "", "0.2")],
+    [
+        *(("served>=0.3", "", "0.4"), ("served\n-c limits.txt", "", "0.4"), ("client", "", "0.4")),
+        *(("served", "import served", "0.4"), ("served", "", "0.2")),
+    ],
 )
 def test_a_package_goes_back_neither_past_a_bound_nor_under_the_main_code(
-    line, main, version, served, setup
+    line, main, version, served, index, setup
 ):
+    index.wheel("client", "1.0", "2024-01-01", "served>=0.4")
     files = {"main.py": main, "copied/worker.py": "from served.old import run"}
+    files["limits.txt"] = "served>=0.3"
     assert setup(line, *YES, files=files).packages["served"] == version
 
 
@@ -1105,3 +1110,9 @@ def test_a_build_that_cannot_download_is_to_be_run_again_and_not_compiled(index,
     index.source("lexicon", "1.0", "2023-01-01", ran=tmp_path / "ran", tool=fails)
     (step,) = setup("lexicon\n", *YES).finding("build-needed")["remedy"]
     assert "--no-deps lexicon==1.0" in step["command"]
+
+
+def test_a_private_function_is_not_taken_for_its_public_successor(new_torch, setup):
+    code = {"main.py": "from torch.nn.functional import _scaled_dot_product_attention"}
+    error = setup("torch\n", *DRY, "--gpu", "RTX 5090", files=code).finding("torch-api-mismatch")
+    assert (error["severity"], error["remedy"][0]["snippet"]) == ("error", [])

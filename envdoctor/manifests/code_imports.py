@@ -48,11 +48,8 @@ class CodeImports:
         every = [(file, e) for file, e in every if not self._own.has(e.module, e.name, file)]
         examples = set(filter(_EXAMPLE.search, self._needs))
         main = MainCode(folder, files, self._own_needs(), examples)
-        every = [
-            (file, each)
-            for file, each in every
-            if file in main.files or not self._own.has_near(each.module, file)
-        ]
+        of_copies = self._of_copies([pair for pair in every if pair[0] not in main.files])
+        every = [(file, each) for file, each in every if each not in of_copies]
         counted = self._needs.keys() - (examples - main.files)
         others = {file: main.other_project_of(file) for file, _ in every if file in counted}
         self.other_projects = sorted(set(filter(None, others.values())))
@@ -62,6 +59,15 @@ class CodeImports:
             )
             for file, each in every
         ]
+
+    def _of_copies(self, imports: list[tuple[str, ThirdPartyImport]]) -> set[ThirdPartyImport]:
+        """Return the imports with which a copy of another project means its own packages.
+
+        Its folder is no longer on the path. An import of one of their submodules shows such a copy.
+        """
+        near = {each: self._own.packages_near(each.module, file) for file, each in imports}
+        copied = {package for each in near if "." in each.module for package in near[each]}
+        return {each for each, packages in near.items() if packages & copied}
 
     def _own_needs(self) -> dict[str, list[Need]]:
         """Return what each file imports from the project itself."""

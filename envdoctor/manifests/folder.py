@@ -128,12 +128,11 @@ class _Choice:
         }
         """The imported modules that no declared package brings yet, with those known to."""
         commands = [source for source in sources if source.origin == Origin.INSTRUCTIONS]
-        self._take_amended_torch(commands)
-        amended = len(self.declared)
         for source in sources:
             if source not in commands and not source.is_optional:
                 self._take(source, source.wants)
-        has_only_commands = len(self.declared) == amended
+        has_only_commands = not self.declared
+        self._take_upgrade_of_torch(commands)
         commands.sort(key=lambda source: source.is_optional)
         commands = _with_the_newest_torch_first(commands)
         for source in (each for each in commands if not _is_for_another_device(each)):
@@ -146,14 +145,20 @@ class _Choice:
         rest = sorted(sources, key=_is_for_another_device)
         self.add_optional(Declared(want, source.origin) for source in rest for want in source.wants)
 
-    def _take_amended_torch(self, commands: Sequence[Source]) -> None:
-        """Declare the torch that a command installs over the dependency file's, if one does."""
+    def _take_upgrade_of_torch(self, commands: Sequence[Source]) -> None:
+        """Declare the later torch that a step installs over the dependency file's, if one does."""
+        stated = _pinned_torch(each.want for each in self.declared)
         for source in commands:
-            family = [want for want in source.wants if want.name in self._family]
-            pins_torch = any(want.name == "torch" and want.pin for want in family)
-            if source.amends_a_file and pins_torch and not _is_for_another_device(source):
-                self._take(source, family)
-                self.used.clear()  # The dependency file stays the main one.
+            is_an_upgrade = stated and _pinned_torch(source.wants) > stated
+            if (
+                source.follows_the_main_file
+                and is_an_upgrade
+                and not _is_for_another_device(source)
+            ):
+                replaced = [each.want for each in self.declared if each.want.name in self._family]
+                self.declared = [each for each in self.declared if each.want not in replaced]
+                self._take(source, [want for want in source.wants if want.name in self._family])
+                self._take(source, replaced)  # The companions that the step does not name follow.
                 return
 
     def add_optional(self, candidates: Iterable[Declared]) -> None:
@@ -226,18 +231,20 @@ class _Choice:
 
 def _with_the_newest_torch_first(commands: list[Source]) -> list[Source]:
     """Of one text's commands for several CUDAs, put the one with the newest torch first."""
-
-    def pinned(source: Source) -> tuple[int, ...]:
-        """Return the numbers of the torch that a command pins; none if it pins none."""
-        return numbers(next((w.pin or "" for w in source.wants if w.name == "torch"), ""))
-
-    steps = [s for s in commands if pinned(s) and not (s.is_optional or _is_for_another_device(s))]
+    steps = [s for s in commands if not (s.is_optional or _is_for_another_device(s))]
+    steps = [source for source in steps if _pinned_torch(source.wants)]
     if not steps:
         return commands
-    newest = max((source for source in steps if source.file == steps[0].file), key=pinned)
+    of_one_text = (source for source in steps if source.file == steps[0].file)
+    newest = max(of_one_text, key=lambda source: _pinned_torch(source.wants))
     others = [source for source in commands if source is not newest]
     others.insert(commands.index(steps[0]), newest)
     return others
+
+
+def _pinned_torch(wants: Iterable[Want]) -> tuple[int, ...]:
+    """Return the numbers of the torch that some wants pin; none if they pin none."""
+    return numbers(next((want.pin or "" for want in wants if want.name == "torch"), ""))
 
 
 def _is_for_another_device(source: Source) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import posixpath
-from typing import Iterator, Mapping, NamedTuple
+from typing import Iterator, Mapping, NamedTuple, Sequence
 
 from envdoctor.manifests import installers, shell_words
 from envdoctor.manifests.installers import Call, CallReader, Tool
@@ -46,8 +46,8 @@ class InstallLine(NamedTuple):
     """The dependency files that it names, relative to the project. They have not been read."""
     is_a_step: bool
     """False for a command inside a sentence, or in one of the branches of a `case`."""
-    amends_a_file: bool = False
-    """It is a step that comes right after the install of a dependency file."""
+    follows_files: Sequence[str] = ()
+    """The dependency files that the step right before it has installed in the project's folder."""
 
 
 def read(text: str, file: str, folder: str, markers: Mapping[str, str]) -> list[InstallLine]:
@@ -69,7 +69,7 @@ def read(text: str, file: str, folder: str, markers: Mapping[str, str]) -> list[
             for code in filter(_COMMAND.compiled.match, pieces):
                 session.follow(code, where, is_a_step=False, is_a_branch=False)
         if len(session.installs) == known:
-            session.has_just_installed_a_file = False
+            session.just_installed = []
     return session.installs
 
 
@@ -91,7 +91,7 @@ class _Session:
 
     def __init__(self, folder: str, markers: Mapping[str, str]) -> None:
         self.installs: list[InstallLine] = []
-        self.has_just_installed_a_file = False
+        self.just_installed: list[str] = []
         self._folder = folder
         self._reader = CallReader(folder, markers, {})
         self._values: dict[str, str] = {}
@@ -168,7 +168,7 @@ class _Session:
         if is_a_branch:  # Each branch has the version for another machine.
             manifest.wants = [Want(w.name, where=where) for w in manifest.wants if not w.url]
         files = [file for file in files if os.path.isfile(os.path.join(self._folder, file))]
-        amends_a_file = is_a_step and self.has_just_installed_a_file
-        self.has_just_installed_a_file = is_a_step and bool(files)
-        self.installs.append(InstallLine(manifest, files, is_a_step, amends_a_file))
+        self.installs.append(InstallLine(manifest, files, is_a_step, self.just_installed))
+        is_at_the_top = self._working_folder in (".", *self._clones)
+        self.just_installed = files if is_a_step and is_at_the_top else []
         at_most(_MOST_INSTALLS, len(self.installs), "installs")

@@ -58,16 +58,12 @@ class OwnModules:
             return self._could_be_on_the_path(top, file)
         return top in self._paths_by_name
 
-    def has_near(self, module: str, file: str) -> bool:
-        """Whether a folder above a file holds a package with this module.
-
-        A copy of another project keeps its imports, though its folder is no longer on the path.
-        """
+    def packages_near(self, module: str, file: str) -> set[str]:
+        """Return the packages in the folders above a file that have this module, or are it."""
         path, (top, *_) = module.replace(".", "/"), module.split(".")
-        return any(
-            f"{folder}/{top}" in self._packages and f"{folder}/{path}" in self._paths
-            for folder in _with_parents(posixpath.dirname(file))
-        )
+        folders = _with_parents(posixpath.dirname(file))
+        having = (folder for folder in folders if f"{folder}/{path}" in self._paths)
+        return {f"{folder}/{top}" for folder in having} & self._packages
 
     def _is_under(self, root: str, module: str, name: str | None, file: str) -> bool:
         """Whether a folder holds what a file imports."""

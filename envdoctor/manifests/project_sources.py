@@ -53,8 +53,8 @@ class Source(NamedTuple):
     origin: Origin
     manifest: Manifest
     is_optional: bool = False
-    amends_a_file: bool = False
-    """It is a command that comes right after the install of a dependency file."""
+    follows_the_main_file: bool = False
+    """It is a step that comes right after the install of a dependency file of a usual name."""
 
     @property
     def wants(self) -> list[Want]:
@@ -100,7 +100,8 @@ class ProjectSources:
                     self._instructed_files += line.files
                     line.manifest.problems = []  # A text has many lines that are not meant whole.
                     source = Source(file, Origin.INSTRUCTIONS, line.manifest, not line.is_a_step)
-                    yield source._replace(amends_a_file=line.amends_a_file)
+                    follows = line.is_a_step and set(line.follows_files) & set(_USUAL_FILES)
+                    yield source._replace(follows_the_main_file=bool(follows))
 
     def _dependency_files(self) -> Iterator[Source]:
         """Yield the main dependency file, and then the others as optional.

@@ -13,15 +13,12 @@ class Replacement(NamedTuple):
     pattern: Pattern[str]
     template: str
     signs: tuple[str, ...]
-    """Each text with a match holds one, in any case. Without, the pattern is not even compiled."""
+    """Words in lower case, of which each match holds one. They spare compiling the pattern."""
 
     def apply(self, text: str) -> str:
         """Return the text with every match replaced."""
-        folded = text.casefold()
-        for sign in self.signs:
-            if sign in folded:
-                return self.pattern.sub(self.template, text)
-        return text
+        may_match = not text.isascii() or any(map(text.lower().__contains__, self.signs))
+        return self.pattern.sub(self.template, text) if may_match else text
 
 
 CONTROL_CHARACTER = Pattern(

@@ -37,13 +37,13 @@ def _evaluated_in_body(node: ast.ClassDef, with_annotations: bool) -> Iterator[a
 
 
 def _bound_by(statement: ast.stmt) -> set[str]:
-    """Return the names that a statement of a class's body may bind."""
+    """Return the names and attributes that a statement of a class's body may bind."""
     if isinstance(statement, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
         return {statement.name}
     names = set()
     for node in ast.walk(statement):
         if isinstance(node, ast.alias):
             names.add(node.asname or node.name.partition(".")[0])
-        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            names.add(node.id)
-    return names
+        elif isinstance(node, (ast.Name, ast.Attribute)) and isinstance(node.ctx, ast.Store):
+            names.add(dotted_name(node))
+    return names - {""}

@@ -15,6 +15,7 @@ from envdoctor.commands.setup.resolver import Release
 from envdoctor.commands.setup.solving import Solution
 from envdoctor.commands.setup.steps import Steps
 from envdoctor.model.needs import ThirdPartyImport
+from envdoctor.model.wants import Want
 from envdoctor.parse.python_exports import ExportFinder
 from envdoctor.probes.python.imports.modules import Modules
 
@@ -24,11 +25,11 @@ _MOST_BYTES = 1 << 30
 
 
 def newest_with(
-    name: str, imports: Sequence[ThirdPartyImport], solution: Solution, installer: Installer
+    want: Want, imports: Sequence[ThirdPartyImport], solution: Solution, installer: Installer
 ) -> Release | None:
     """Return the first release, going back from the chosen one, that may serve these imports."""
     unpacked = 0
-    for release in _going_back(name, solution):
+    for release in _going_back(want, solution):
         with tempfile.TemporaryDirectory(prefix="envdoctor-") as folder:
             if installer.run(Steps(solution).unpacking(release.pin, folder)).problem:
                 return None
@@ -40,17 +41,17 @@ def newest_with(
     return None
 
 
-def _going_back(name: str, solution: Solution) -> Iterator[Release]:
-    """Yield ever earlier releases that the project allows and that have a wheel."""
-    terms, release = solution.terms, solution.releases.get(name)
-    need = terms.needs.get(name)
-    wanted = {name: need.want.specifier if need else terms.limits.get(name, "")}
+def _going_back(want: Want, solution: Solution) -> Iterator[Release]:
+    """Yield ever earlier releases that meet a want and that have a wheel."""
+    terms, release = solution.terms, solution.releases.get(want.name)
     for _ in range(_MOST_RELEASES):
         if release is None or release.uploaded is None:
             return
         day = dates.later(release.uploaded, -_DAYS_OF_A_STEP)
         question = terms.question()._replace(date=day, dates={})
-        release = terms.project.resolver.newest(wanted, question).get(name)
+        release = terms.project.resolver.newest({want.name: want.specifier}, question).get(
+            want.name
+        )
         if release and release.has_wheel:
             yield release
 

@@ -25,7 +25,7 @@ _BUILD_RAN = Pattern(
     matches=["The build backend returned an error"],
     misses=["Git operation failed"],
 )
-_NO_HOST = Pattern(
+_DOWNLOAD_FAILED = Pattern(
     r"<urlopen error \[(?:Errno|WinError) ",
     matches=["URLError: <urlopen error [Errno -2] Name or service not known>"],
     misses=["HTTP Error 404: Not Found"],
@@ -34,7 +34,7 @@ _NO_HOST = Pattern(
 
 def has_run_a_build(outcome: Outcome) -> bool:
     """Whether a step failed in a package's build, and not while it or its build fetched a file."""
-    return bool(_BUILD_RAN.search(outcome.stderr)) and not _NO_HOST.search(outcome.stderr)
+    return bool(_BUILD_RAN.search(outcome.stderr)) and not _DOWNLOAD_FAILED.search(outcome.stderr)
 
 
 def _has_come_further(second: Outcome, first: Outcome) -> bool:

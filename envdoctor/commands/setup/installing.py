@@ -85,6 +85,7 @@ class Installation:
             checked = self._check(attempt, ignore)
             builds = self._installer.failures
             seen = list(leftovers.seen(attempt.solution, attempt.failures, builds, attempt.advisor))
+            seen += leftovers.by_stand_ins(attempt.solution, attempt.failures, self._edits)
             path = lock.write(attempt.solution, self._installer, self._edits)
         shown = reports.Trial(seen, attempt.failures)
         return reports.result(attempt.solution, checked, shown, self._edits, path, ignore)
@@ -92,7 +93,7 @@ class Installation:
     def _best_attempt(self) -> _Attempt:
         """Install and retry, and then try another release of each package that still fails."""
         attempt = self._advised_attempt()
-        lacking = dict.fromkeys(map(attempt.advisor.without_history, attempt.failures))
+        lacking = dict.fromkeys(map(attempt.advisor.provider_without_history, attempt.failures))
         for name in [name for name in lacking if name][:_MOST_RETRIES]:
             attempt = self._with_an_earlier_release(name, attempt)
         failing = dict.fromkeys([*attempt.unbuilt, *map(attempt.advisor.movable, attempt.failures)])
@@ -110,7 +111,8 @@ class Installation:
         if not failed or any(each.is_main for each in imports) != failed[0].is_main:
             return attempt  # What the main code works with does not go back for other files.
         self._dialogue.say(f"Looking for a release of {name} that has {failed[0].wanted}.")
-        release = earlier_releases.newest_with(name, imports, attempt.solution, self._installer)
+        want = attempt.advisor.all_that_is_asked_of(name)
+        release = earlier_releases.newest_with(want, imports, attempt.solution, self._installer)
         if release is None:
             return attempt
         changed = _to_change(attempt.solution)

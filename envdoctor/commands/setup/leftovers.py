@@ -51,13 +51,20 @@ def seen(
     yield from _by_use_of_their_packages(_failed_builds(solution, builds), solution)
     main = [each for each in failures if each.imported.is_main]
     yield from _failed_imports(solution, main, builds, advisor)
-    failed = {failure.imported.wanted for failure in failures}
-    working = (each for each in solution.terms.project.imports if each.wanted not in failed)
-    for finding in _lacking_names([e for e in working if stand_ins.covers(e, solution)], solution):
-        detail = "It works here through a stand-in, which the lock file does not install."
-        yield finding._replace(severity=NOTE, details=(detail,))
     others = [each for each in failures if not each.imported.is_main]
     yield from map(_beside_the_main_code, _failed_imports(solution, others, builds, advisor))
+
+
+def by_stand_ins(
+    solution: Solution, failures: Sequence[Failure], edits: Sequence[Step]
+) -> Iterator[Finding]:
+    """Yield a note on the project's imports that work only through these edits."""
+    failed = {failure.imported.wanted for failure in failures}
+    working = (each for each in solution.terms.project.imports if each.wanted not in failed)
+    helped = [each for each in working if stand_ins.covering_step(each, solution) in edits]
+    for finding in _lacking_names(helped, solution):
+        detail = "It works here through a stand-in, which the lock file does not install."
+        yield finding._replace(severity=NOTE, details=(detail,))
 
 
 def _split(
@@ -138,7 +145,7 @@ def _predicted_for(
         if names.has(versions.get(names.provider(each.module) or "", ""), each.module, each.name)
         is Answer.NO
     ]
-    covered = [each for each in lacking if stand_ins.covers(each, solution)]
+    covered = [each for each in lacking if stand_ins.covering_step(each, solution)]
     yield from _lacking_names([each for each in lacking if each not in covered], solution)
     for finding in _lacking_names(covered, solution):
         detail = "After the install, setup adds a stand-in to the environment."

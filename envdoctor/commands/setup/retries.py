@@ -128,7 +128,7 @@ class Advisor:
         if other:
             terms.pin(name, other.version, why)
 
-    def without_history(self, failure: Failure) -> str | None:
+    def provider_without_history(self, failure: Failure) -> str | None:
         """Return the package that lacks what the project imports, if its history is not known."""
         project = self._terms.project
         name = self._owner(failure.imported.module)
@@ -141,6 +141,14 @@ class Advisor:
     def imports_from(self, name: str) -> list[ThirdPartyImport]:
         """Return the project's imports from one installed package."""
         return [each for each in self._terms.project.imports if self._owner(each.module) == name]
+
+    def all_that_is_asked_of(self, name: str) -> Want:
+        """Return a package with the bounds of the project and of the installed packages."""
+        need, installed = self._terms.needs.get(name), self._snapshot.distributions.get() or ()
+        bounds = [need.want.specifier if need else "", self._terms.limits.get(name, "")]
+        required = (needed for each in installed for needed in each.dependencies)
+        bounds += [needed.specifier for needed in required if needed.name == name]
+        return Want(name, ",".join(filter(None, bounds)))
 
     def take_a_build_for_the_gpu(self, name: str, steps: Sequence[Step]) -> None:
         """Take the release of a runtime that a check's steps name, unless the project pins one."""

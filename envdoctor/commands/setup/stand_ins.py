@@ -2,7 +2,8 @@
 
 A new GPU can need a torch that lacks torch._six, say. Neither torch nor the project's files can
 give way then, but the few names that such a module had are easily defined again. So is such a name
-in a module that is still there, or one that has only gained or lost an underscore.
+in a module that is still there, or one that has only been made private. One that was made public
+is not restored unless it is known, since such a function has often changed.
 """
 
 from __future__ import annotations
@@ -37,19 +38,21 @@ def replacement(each: ThirdPartyImport, solution: Solution) -> str | None:
     return matrix.stack.replacement(each.wanted) or _renamed(each, version, matrix.names)
 
 
-def covers(each: ThirdPartyImport, solution: Solution) -> bool:
-    """Whether one of the project's imports works once its module has a stand-in."""
+def covering_step(each: ThirdPartyImport, solution: Solution) -> Step | None:
+    """Return the step after which one of the project's imports works, if it may need one."""
     if _is_removed(each.module, solution):
-        return not each.is_attribute and bool(replacement(each, solution))
+        is_known = not each.is_attribute and replacement(each, solution)
+        return step_for(each.module, solution) if is_known else None
     module, _, name = each.wanted.rpartition(".")
-    return bool(each.name and _alias(module, name, solution))
+    return alias_step(module, name, solution) if each.name else None
 
 
 def alias_step(module: str, name: str, solution: Solution) -> Step | None:
     """Return the step that defines a removed name of torch's again, in its module."""
-    line, steps = _alias(module, name, solution), Steps(solution)
+    line = _alias(module, name, solution)
     if line is None:
         return None
+    steps = Steps(solution)
     command = shell.line(steps.machine, steps.python, "-c", _APPEND_TO_MODULE, module, line)
     return shell.runnable_step(f"Add this line to {module}: {line}", command)
 
@@ -81,9 +84,8 @@ def _alias(module: str, name: str, solution: Solution) -> str | None:
     answer = names.has(version, module, name)
     if answer is Answer.YES or not names.versions_with(module, name):
         return None
-    for respelled in (name.lstrip("_"), f"_{name}") if answer is Answer.NO else ():
-        if names.has(version, module, respelled) is Answer.YES:
-            return f"{name} = {respelled}"
+    if answer is Answer.NO and names.has(version, module, f"_{name}") is Answer.YES:
+        return f"{name} = _{name}"
     return project.matrix.stack.replacement(f"{module}.{name}")
 
 
@@ -101,12 +103,12 @@ def _is_removed(module: str, solution: Solution) -> bool:
 
 
 def _renamed(each: ThirdPartyImport, version: str, names: Names) -> str | None:
-    """Return the import of a name that has only gained or lost an underscore, or moved up."""
+    """Return the import of a name that has only gained an underscore, or moved up."""
     if each.name is None or each.is_attribute:
         return None
     parent, _, last = each.module.rpartition(".")
     modules = [each.module, f"{parent}._{last}", parent] if parent else [each.module]
-    for name in (each.name, each.name.lstrip("_"), f"_{each.name}"):
+    for name in (each.name, f"_{each.name}"):
         for module in modules:
             if names.has(version, module, name) is Answer.YES:
                 alias = "" if name == each.name else f" as {each.name}"

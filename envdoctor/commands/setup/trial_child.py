@@ -4,7 +4,6 @@ Its argument is a file with a list of [module, name, is_attribute]. It imports n
 envdoctor's, and runs on Python 3.7.
 """
 
-import contextlib
 import functools
 import importlib
 import json
@@ -39,10 +38,9 @@ def _cut_off_the_network() -> None:
 
 
 def _attribute(owner: Any, name: str) -> Any:
-    """Return an attribute. It may be a submodule that is not loaded, or that was unbound."""
+    """Return an attribute. It may be a loaded submodule whose name its package has deleted."""
     if isinstance(owner, types.ModuleType) and not hasattr(owner, name):
-        with contextlib.suppress(ImportError):
-            return importlib.import_module(f"{owner.__name__}.{name}")
+        return sys.modules.get(f"{owner.__name__}.{name}") or getattr(owner, name)
     return getattr(owner, name)
 
 
