@@ -420,3 +420,13 @@ def test_a_later_torch_that_is_installed_over_the_files_is_the_projects(readme, 
     folder = project({**files, "requirements-onnx.txt": "onnx"})
     assert wants(folder) == (["einops", "torch==2.2.1", "torchvision"] if is_taken else stated)
     assert read_folder(folder).main_file == "requirements.txt"
+
+
+@pytest.mark.parametrize(
+    ("main", "folders"), [("import six", []), ("import vendor.net", ["vendor"])]
+)
+def test_another_projects_extension_counts_only_if_its_code_is_loaded(main, folders, project):
+    script = "from setuptools import *\nsetup(ext_modules=[Extension('ops', ['ops.c'])])"
+    files = {"train.py": main, "vendor/setup.py": script, "vendor/net.py": "import einops"}
+    files["vendor/evaluate.py"] = "import cuml"
+    assert [each.folder for each in read_folder(project(files)).extensions] == folders

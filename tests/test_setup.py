@@ -1116,3 +1116,14 @@ def test_a_private_function_is_not_taken_for_its_public_successor(new_torch, set
     code = {"main.py": "from torch.nn.functional import _scaled_dot_product_attention"}
     error = setup("torch\n", *DRY, "--gpu", "RTX 5090", files=code).finding("torch-api-mismatch")
     assert (error["severity"], error["remedy"][0]["snippet"]) == ("error", [])
+
+
+@pytest.mark.parametrize("excluded", ["!=8.3.*", "!=8.3.1", "!=8.2.*,!=8.3.*", "!=7.0,!=8.3.1,<9"])
+def test_a_pin_gives_way_that_the_moved_torchs_companion_excludes(excluded, index, setup):
+    index.wheel("torch", "2.7.1", "2025-06-04")
+    index.wheel("torchvision", "0.22.1", "2025-06-04", "torch==2.7.1", f"pillow>=5.3,{excluded}")
+    index.wheel("setuptools", "60.0", "2021-12-20")
+    for version, day in (("8.3.1", "2021-07-06"), ("8.4.0", "2021-10-15")):
+        index.wheel("pillow", version, day)
+    run = setup("torchvision==0.10.0\npillow==8.3.1\n", *DRY, "--gpu", "RTX 5090")
+    assert run.packages["pillow"] == "8.4.0"

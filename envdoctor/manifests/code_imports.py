@@ -48,6 +48,7 @@ class CodeImports:
         every = [(file, e) for file, e in every if not self._own.has(e.module, e.name, file)]
         examples = set(filter(_EXAMPLE.search, self._needs))
         main = MainCode(folder, files, self._own_needs(), examples)
+        self._main_files = main.files
         of_copies = self._of_copies([pair for pair in every if pair[0] not in main.files])
         every = [(file, each) for file, each in every if each not in of_copies]
         counted = self._needs.keys() - (examples - main.files)
@@ -59,6 +60,11 @@ class CodeImports:
             )
             for file, each in every
         ]
+
+    def may_load_from(self, folder: str) -> bool:
+        """Whether a folder holds main code, or lies in none of the other projects."""
+        is_of_another = any(f"{folder}/".startswith(f"{each}/") for each in self.other_projects)
+        return not is_of_another or any(file.startswith(f"{folder}/") for file in self._main_files)
 
     def _of_copies(self, imports: list[tuple[str, ThirdPartyImport]]) -> set[ThirdPartyImport]:
         """Return the imports with which a copy of another project means its own packages.

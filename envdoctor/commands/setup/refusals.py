@@ -60,6 +60,13 @@ _DEPENDS = Pattern(
         "all versions of a depend on one of: b<1 b>2": ("a", "", "b", "<1", " b>2"),
     },
 )
+_WHOLE_SERIES = Pattern(
+    r"<((?:\d+\.)*)(\d{1,3})\.dev0 >=\1(\d{1,3})\.dev0",
+    matches={"<8.3.dev0 >=8.4.dev0": ("8.", "3", "4")},
+    misses=["<8.3.dev0 >=9.4.dev0", "<8.3 >=8.4"],
+    tested_with="fullmatch",
+)
+"""How uv spells the gap of `!=8.3.*`."""
 _REQUIRED = Pattern(
     rf"you require (?:one of: )?{_NAME}{_SPECIFIER}(?: and (?!you|only|all|there){_NAME})?",
     matches={
@@ -152,13 +159,26 @@ def _named(name: str, specifier: str) -> Named:
 
 
 def _spanning(first: str, others: list[str]) -> str:
-    """Return the specifier from the start of the first of some rising ranges to the last's end."""
-    last = others[-1].strip()
-    if not last:
+    """Return one specifier for some rising ranges, with each gap that `!=` can leave out."""
+    ranges = [first, *filter(None, map(str.strip, others))]
+    if len(ranges) == 1:
         return first
+    last = ranges[-1]
+    gaps = [gap for pair in zip(ranges, ranges[1:]) for gap in _gaps_between(*pair)]
     floors = [each.replace("==", ">=") for each in first.split(",") if "<" not in each]
     ceilings = [each.replace("==", "<=") for each in last.split(",") if ">" not in each]
-    return ",".join([*floors, *ceilings])
+    return ",".join([*floors, *gaps, *ceilings])
+
+
+def _gaps_between(lower: str, upper: str) -> list[str]:
+    """Return the clauses for the one release, or the neighbouring series, between two ranges."""
+    end, start = lower.split(",")[-1].strip(), upper.split(",")[0]
+    if end.startswith("<") and start == f">{end[1:]}":
+        return [f"!={end[1:]}"]
+    series = _WHOLE_SERIES.fullmatch(f"{end} {start}")
+    if series is None:
+        return []
+    return [f"!={series[1]}{each}.*" for each in range(int(series[2]), int(series[3]))]
 
 
 def _all_named(pairs: list[tuple[str, str]]) -> list[Named]:
