@@ -1127,3 +1127,19 @@ def test_a_pin_gives_way_that_the_moved_torchs_companion_excludes(excluded, inde
         index.wheel("pillow", version, day)
     run = setup("torchvision==0.10.0\npillow==8.3.1\n", *DRY, "--gpu", "RTX 5090")
     assert run.packages["pillow"] == "8.4.0"
+
+
+def test_a_package_whose_bound_was_overridden_comes_forward_if_it_fails(index, setup):
+    old = {"pydantic/__init__.py": "", "pydantic/fields.py": "class ModelField: pass"}
+    index.wheel("pydantic", "1.10.14", "2024-01-19", files=old)
+    new = {"pydantic/__init__.py": "class RootModel: pass", "pydantic/fields.py": ""}
+    index.wheel("pydantic", "2.6.3", "2024-02-27", files=new)
+    code = {"api.py": "from pydantic.fields import ModelField"}
+    index.wheel("api", "0.95", "2023-04-01", "pydantic<2", files=code)
+    index.wheel("api", "0.110", "2024-02-24", "pydantic")
+    index.wheel(
+        "ui", "4.0", "2024-01-26", "pydantic>=2", files={"ui.py": "from pydantic import RootModel"}
+    )
+    run = setup("api==0.95\nui==4.0\n", *YES, files={"main.py": "import api, ui"})
+    assert run.packages == {"api": "0.110", "ui": "4.0", "pydantic": "2.6.3"}
+    assert run.report["verdict"] == "healthy"

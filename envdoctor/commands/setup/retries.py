@@ -254,10 +254,16 @@ class Advisor:
                 return
 
     def _supply(self, module: str, name: str | None, user: str) -> None:
-        """Add a missing module's package, or bound the one whose history has what is lacking."""
+        """Add a missing module's package, or bound the one whose history has what is lacking.
+
+        A user whose requirement of it was overridden comes forward instead: another needs it so.
+        """
         terms, names, versions = self._terms, self._matrix.names, self._solution.versions
         provider = names.provider(module)
-        if provider and provider in versions:
+        overridden = {(each.user.name, each.needed.name) for each in self._solution.broken_bounds}
+        if provider and (user, provider) in overridden and not terms.project.is_of_torch(provider):
+            self._take_from_one_time(user, provider)
+        elif provider and provider in versions:
             if not terms.project.is_of_torch(provider):
                 used = [Used(module, name)]
                 name_bounds.for_names(terms, provider, versions[provider], used, user)
