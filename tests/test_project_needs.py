@@ -422,6 +422,12 @@ def test_a_later_torch_that_is_installed_over_the_files_is_the_projects(readme, 
     assert read_folder(folder).main_file == "requirements.txt"
 
 
+def test_a_later_torch_is_taken_over_a_pin_that_follows_a_bound(project):
+    readme = "pip install -r requirements.txt\npip install torch==2.2.1"
+    folder = project({"README.md": readme, "requirements.txt": "torch>=2\ntorch==2.1.0"})
+    assert wants(folder) == ["torch==2.2.1"]
+
+
 @pytest.mark.parametrize(
     ("main", "folders"), [("import six", []), ("import vendor.net", ["vendor"])]
 )

@@ -244,7 +244,7 @@ def _with_the_newest_torch_first(commands: list[Source]) -> list[Source]:
 
 def _pinned_torch(wants: Iterable[Want]) -> tuple[int, ...]:
     """Return the numbers of the torch that some wants pin; none if they pin none."""
-    return numbers(next((want.pin or "" for want in wants if want.name == "torch"), ""))
+    return numbers(next((want.pin for want in wants if want.name == "torch" and want.pin), ""))
 
 
 def _is_for_another_device(source: Source) -> bool:

@@ -261,8 +261,10 @@ class Advisor:
         terms, names, versions = self._terms, self._matrix.names, self._solution.versions
         provider = names.provider(module)
         overridden = {(each.user.name, each.needed.name) for each in self._solution.broken_bounds}
-        if provider and (user, provider) in overridden and not terms.project.is_of_torch(provider):
-            self._take_from_one_time(user, provider)
+        is_of_torch = terms.project.is_of_torch(provider) or terms.project.is_of_torch(user)
+        if provider and (user, provider) in overridden and not is_of_torch:
+            why = f"{user} {versions[user]} fails beside {provider} {versions[provider]}"
+            terms.bound(user, f">{versions[user]}", why)
         elif provider and provider in versions:
             if not terms.project.is_of_torch(provider):
                 used = [Used(module, name)]
