@@ -284,7 +284,9 @@ def test_a_faulty_matrix_is_refused_with_the_place(
 def test_each_text_that_a_private_pattern_matches_holds_one_of_its_signs(replacement, data):
     pattern = replacement.pattern
     examples = st.sampled_from(list(pattern.matches))
-    generated = st.from_regex(pattern.compiled, alphabet=st.characters(codec="ascii"))
+    generated = st.from_regex(pattern.compiled).map(
+        lambda text: text.encode("ascii", "ignore").decode()
+    )
     generated |= examples.map(lambda text: text.replace("i", "\N{LATIN SMALL LETTER DOTLESS I}"))
     text = data.draw(examples | examples.map(str.upper) | generated)
     assert replacement.apply(text) == pattern.sub(replacement.template, text)
