@@ -48,10 +48,7 @@ def _going_back(want: Want, solution: Solution) -> Iterator[Release]:
         if release is None or release.uploaded is None:
             return
         day = dates.later(release.uploaded, -_DAYS_OF_A_STEP)
-        question = terms.question()._replace(date=day, dates={})
-        release = terms.project.resolver.newest({want.name: want.specifier}, question).get(
-            want.name
-        )
+        release = terms.release_as_of(day, want.name, want.specifier)
         if release and release.has_wheel:
             yield release
 

@@ -189,7 +189,7 @@ class Installation:
             if name in sources and not sources[name].is_stub
             if environment.has_run_a_build(outcome)
         ]
-        findings = check.judge(snapshot, Settings()).findings
+        findings = check.judge(snapshot, Settings()).findings if snapshot.runtimes else ()
         on_the_cpu = [each.package for each in filter(RUNTIME_CPU_ONLY.matches, findings)]
         return _Attempt(solution, snapshot, failures, unbuilt, list(filter(None, on_the_cpu)))
 

@@ -18,7 +18,7 @@ from envdoctor.model.diagnosis import Diagnosis, Step
 from envdoctor.model.imports import FailedImport, Pair
 from envdoctor.model.needs import ThirdPartyImport
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.model.versions import normal_name, numbers, satisfies
+from envdoctor.model.versions import joined, normal_name, numbers, satisfies
 from envdoctor.model.wants import Want
 from envdoctor.plan import renamed_modules
 from envdoctor.queries.import_errors import demands_in
@@ -118,9 +118,8 @@ class Advisor:
         major, minor = (*numbers(present), 0)[:2]
         series = f"=={major}.*" if major else f"==0.{minor}.*"
         torchs_day = releases["torch"].uploaded if "torch" in releases else None
-        question = terms.question()._replace(date=max(terms.date, torchs_day or ""), dates={})
         later = f">{present},{series}" if failure else f">{present}"
-        other = terms.project.resolver.newest({name: later}, question).get(name)
+        other = terms.release_as_of(max(terms.date, torchs_day or ""), name, later)
         why = f"{name} {present} does not build here"
         if failure:
             fault = "needs the network" if failure.needs_network else "fails"
@@ -148,7 +147,7 @@ class Advisor:
         bounds = [need.want.specifier if need else "", self._terms.limits.get(name, "")]
         required = (needed for each in installed for needed in each.dependencies)
         bounds += [needed.specifier for needed in required if needed.name == name]
-        return Want(name, ",".join(filter(None, bounds)))
+        return Want(name, joined(*bounds))
 
     def take_a_build_for_the_gpu(self, name: str, steps: Sequence[Step]) -> None:
         """Take the release of a runtime that a check's steps name, unless the project pins one."""
@@ -322,8 +321,7 @@ class Advisor:
         born = dates.of_python(terms.python)
         if release is None or (release.uploaded or born) >= born or terms.project.is_of_torch(name):
             return
-        question = terms.question()._replace(date=dates.later(born, dates.DAYS_TO_SETTLE), dates={})
-        other = terms.project.resolver.newest({name: ""}, question).get(name)
+        other = terms.release_as_of(dates.later(born, dates.DAYS_TO_SETTLE), name)
         if other and other.version != release.version:
             why = f"{name} {release.version} is older than Python {terms.python}, and fails on it"
             name_bounds.move(terms, name, f"=={other.version}", why)
@@ -334,9 +332,7 @@ class Advisor:
         if present is None or terms.project.is_of_torch(provider) or provider in terms.bounds:
             return
         day = dates.of_import(failed, terms.project.needs.folder)
-        question = terms.question()._replace(date=day, dates={})
-        wanted = {provider: terms.specifier(provider)} if day else {}
-        other = terms.project.resolver.newest(wanted, question).get(provider)
+        other = terms.release_as_of(day, provider, terms.specifier(provider)) if day else None
         if other and other.version != present:
             why = f"{failed.place}, written on {day}, imports {failed.wanted}"
             name_bounds.move(terms, provider, f"=={other.version}", why)
@@ -360,8 +356,7 @@ class Advisor:
             name, day = importer, dates.later(providing.uploaded, dates.DAYS_TO_SETTLE)
         else:
             name, day = provider, dates.later(importing.uploaded, _DAYS_THAT_A_RELEASE_KEEPS)
-        question = terms.question()._replace(date=day, dates={})
-        other = terms.project.resolver.newest({name: ""}, question).get(name)
+        other = terms.release_as_of(day, name)
         if other and other.version != releases[name].version:
             why = f"{importer} {importing.version} fails beside {provider} {providing.version}"
             name_bounds.move(terms, name, f"=={other.version}", why)

@@ -200,6 +200,11 @@ class Terms:
         """Return a package's newest release of the date that meets a specifier, wheel or not."""
         return self.project.resolver.newest({name: specifier}, self.question()).get(name)
 
+    def release_as_of(self, day: str, name: str, specifier: str = "") -> Release | None:
+        """Return what `newest_release` would on another day."""
+        question = self.question()._replace(date=day, dates={})
+        return self.project.resolver.newest({name: specifier}, question).get(name)
+
     def allows(self, name: str, version: str) -> bool:
         """Whether a version is among those that are asked for now."""
         return bool(satisfies(version, self.specifier(name)))
