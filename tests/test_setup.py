@@ -9,6 +9,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -1143,3 +1144,127 @@ def test_a_package_whose_bound_was_overridden_comes_forward_if_it_fails(index, s
     run = setup("api==0.95\nui==4.0\n", *YES, files={"main.py": "import api, ui"})
     assert run.packages == {"api": "0.110", "ui": "4.0", "pydantic": "2.6.3"}
     assert run.report["verdict"] == "healthy"
+
+
+def test_an_import_under_a_condition_counts_only_where_that_holds(index, setup):
+    index.wheel("lib", "1.10", "2020-01-01", files={"lib/__init__.py": "__version__ = '1.10'"})
+    index.wheel("einops", "0.7.0", "2020-01-01")
+    code = (
+        "import os, lib\n"
+        "if float(lib.__version__[:3]) < 1.5:\n    from lib import gone\n    import einops\n"
+        "else:\n    from lib import spared\n"
+        "if os.getpid() == 1:\n    from lib import undecided\n"
+        "try:\n    import own\nexcept ImportError:\n    from lib import fallback\n"
+    )
+    run = setup("lib==1.10\n", *YES, files={"main.py": code, "own.py": "import lib"})
+    assert run.finding("package-version-clash")["evidence"] == ["main.py line 3: lib.gone"]
+    assert (run.code, run.packages["einops"]) == (1, "0.7.0")
+
+
+def test_a_misread_version_of_torchvision_gets_the_names_that_it_asks_for(index, setup, folder):
+    files = {"torchvision/__init__.py": "__version__ = '0.23.0'", "torchvision/ops/misc.py": ""}
+    index.wheel("torch", "2.8.0", "2025-08-06")
+    index.wheel(
+        "torchvision", "0.23.0", "2025-08-06", files={**files, "torchvision/ops/__init__.py": ""}
+    )
+    code = (
+        "import torchvision\nif float(torchvision.__version__[:3]) < 0.5:\n"
+        "    from torchvision.ops.misc import _NewEmptyTensorOp\n"
+        "    print(callable(_NewEmptyTensorOp.apply))"
+    )
+    run = setup(
+        "torch==2.8.0\n", *YES, "--gpu", "RTX 5090", day="2025-09-01", files={"main.py": code}
+    )
+    main = [folder / ".venv/bin/python", folder / "main.py"]
+    assert subprocess.check_output(main, text=True) == "True\n"
+    assert run.finding("torch-api-mismatch")["severity"] == "note"
+
+
+@pytest.fixture
+def two_torches(index):
+    """Makes torch 2.3.1, and a 2.4.1 whose torch.amp is the given text."""
+
+    def make(later_amp):
+        index.wheel("numpy", "1.26.4", "2024-02-05")
+        for version, day, amp in (("2.3.1", "2024-06-05", ""), ("2.4.1", "2024-07-24", later_amp)):
+            start = "from .amp import autocast\nfrom _csv import *"
+            files = {"torch/__init__.py": start, "torch/amp/__init__.py": f"autocast = 1\n{amp}"}
+            index.wheel("torch", version, day, files=files)
+
+    return make
+
+
+NEEDS_A_LATER_TORCH = "import torch\ncast = torch.amp.custom_fwd if hasattr(torch, 'amp') else None"
+
+
+@pytest.mark.skipif(not (3, 8) <= sys.version_info < (3, 13), reason="torch 2.3 has no wheel")
+@pytest.mark.parametrize(
+    ("later_amp", "kept", "code"), [("custom_fwd = 1", "2.4.1", 0), ("", "2.3.1", 1)]
+)
+def test_a_name_under_a_condition_moves_torch_if_that_helps(
+    later_amp, kept, code, two_torches, setup, folder
+):
+    two_torches(later_amp)
+    run = setup("torch\n", *YES, "--gpu", "A100", files={"main.py": NEEDS_A_LATER_TORCH})
+    assert run.packages["torch"] == kept
+    assert f"torch=={kept}" in (folder / "envdoctor-lock.txt").read_text()
+    assert "main.py line 2 uses torch.amp.custom_fwd" in run.err
+    titles = [each["title"] for each in run.report["findings"]]
+    assert titles.count("The project uses torch.amp.custom_fwd, which torch 2.3.1 lacks.") == code
+
+
+@pytest.mark.skipif(sys.version_info < (3, 10), reason="collections still has Mapping")
+@pytest.mark.parametrize("is_agreed", [True, False])
+def test_an_older_python_is_offered_and_one_that_cannot_be_had_costs_nothing(
+    is_agreed, index, setup, folder, monkeypatch
+):
+    index.wheel("old", "1.0", "2019-01-01", files={"old.py": "from collections import Mapping"})
+    answers = [True, is_agreed]
+    monkeypatch.setattr("envdoctor.cli.commands.setup._agrees", lambda *_: answers.pop(0))
+    monkeypatch.setenv("UV_PYTHON_PREFERENCE", "only-managed")
+    monkeypatch.setenv("UV_PYTHON_INSTALL_DIR", str(folder.parent / "no pythons"))
+    run = setup("old\n", "--json", day=dates.today(), files={"a.py": "import old"})
+    assert "Make the environment with Python 3.9, which uv downloads" in run.err
+    assert ("the first environment is made again" in run.err) is is_agreed
+    assert (answers, run.code, run.report["resolved"]["python"]) == ([], 1, PYTHON)
+    assert run.packages["old"] == "1.0"
+
+
+def test_a_pre_release_gives_way_to_its_final_release(index, setup):
+    index.wheel("lib", "1.0", "2024-01-01", tag="cp27-cp27m-manylinux1_x86_64")
+    index.wheel("lib", "1.1rc0", "2024-06-01")
+    index.wheel("lib", "1.1", "2024-08-01")
+    index.wheel("lib", "1.2", "2024-12-01")
+    assert setup("lib\n", *DRY).packages == {"lib": "1.1"}
+    assert setup("lib==1.1rc0\n", *DRY).packages == {"lib": "1.1rc0"}
+
+
+def test_a_scripts_requirements_may_lie_beside_it(index, setup, folder):
+    index.wheel("einops", "0.6.0", "2023-01-01")
+    index.wheel("einops", "0.7.0", "2023-10-01")
+    script = "pip install -r requirements.txt\n"
+    commit(folder, "2024-07-01", {"env/install.sh": script, "env/requirements.txt": "einops<0.7"})
+    assert setup(None, *DRY).packages == {"einops": "0.6.0"}
+
+
+def test_an_imported_package_that_has_ended_holds_torch_back(torches, setup):
+    torches.wheel("torchtext", "0.18.0", "2024-04-24")
+    files = {"main.py": "import torch, torchtext"}
+    run = setup("torch\n", *DRY, "--gpu", "A100", day="2025-07-01", files=files)
+    assert (run.packages["torch"], run.packages["torchtext"]) == ("2.3.1", "0.18.0")
+
+
+def test_an_optional_package_that_is_named_after_a_lacking_submodule_is_added(index, setup):
+    index.wheel("kit", "1.0", "2020-01-01")
+    index.wheel("kit-web", "1.0", "2020-01-01", files={"kit/QtWebView.py": ""})
+    index.wheel("kit-sound", "1.0", "2020-01-01")
+    files = {"main.py": "import kit.QtWebView", "requirements-extra.txt": "kit-web\nkit-sound\n"}
+    run = setup("kit\n", *YES, files=files)
+    assert (run.report["verdict"], sorted(run.packages)) == ("healthy", ["kit", "kit-web"])
+
+
+@pytest.mark.parametrize(("day", "python"), [("2021-12-07", "3.9"), ("2023-07-01", "3.10")])
+def test_a_python_that_was_new_at_the_date_gives_way(day, python):
+    everything = ["3.9", "3.10", "3.11"]
+    resolver = SimpleNamespace(newest=lambda wanted, question: {})
+    assert pythons.choose(everything, {}, day, None, everything, resolver) == python

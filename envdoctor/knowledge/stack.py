@@ -66,6 +66,10 @@ class Stack:
         rows = (row for row in self._document["follow_torch"] if name in row["names"])
         return all(satisfies(torch, row.get("torch", "")) for row in rows)
 
+    def has_ended(self, name: str) -> bool:
+        """Whether a package is known to have no release for the later torches."""
+        return any(name in row["names"] for row in self._document["follow_torch"] if "torch" in row)
+
     def often_source_only(self) -> list[str]:
         """Return the common packages that have releases with no wheel."""
         return [name for row in self._document["often_source_only"] for name in row["names"]]

@@ -41,6 +41,7 @@ class CodeImports:
         self._folder, self._names, self._stack = folder, matrix.names, matrix.stack
         self._standard = standard_modules()
         self._own = OwnModules(files, built, matrix.names)
+        self.own_modules = self._own.names
         self.problems: list[str] = []
         self._needs: dict[str, list[Need]] = {}
         """Every import of each file that is not aside, and of each example."""

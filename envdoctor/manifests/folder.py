@@ -70,6 +70,7 @@ def read_folder(
         requires_python=_first(source.manifest.requires_python for source in steps) or "",
         conda_cuda=_first(source.manifest.conda_cuda for source in used),
         imports=tuple(code.imports),
+        own_modules=code.own_modules,
         extensions=tuple(each for each in project.extensions if code.may_load_from(each.folder)),
         problems=tuple(dict.fromkeys([*problems, *code.problems])),
         other_projects=tuple(code.other_projects),

@@ -52,7 +52,7 @@ class InstallLine(NamedTuple):
 
 def read(text: str, file: str, folder: str, markers: Mapping[str, str]) -> list[InstallLine]:
     """Return the installs in a document or a script. Raises Unreadable if they are too many."""
-    session = _Session(folder, markers)
+    session = _Session(folder, markers, posixpath.dirname(file) if file.endswith("sh") else "")
     open_cases = 0
     for number, line in _whole_lines(text):
         where, command = f"{file} line {number}", _BEFORE_A_COMMAND.sub("", line)
@@ -89,10 +89,11 @@ def _whole_lines(text: str) -> Iterator[tuple[int, str]]:
 class _Session:
     """Follows the commands of one text: its variables, its clones and its working folder."""
 
-    def __init__(self, folder: str, markers: Mapping[str, str]) -> None:
+    def __init__(self, folder: str, markers: Mapping[str, str], own_folder: str) -> None:
+        """`own_folder` is that of a script, which may be meant to run there."""
         self.installs: list[InstallLine] = []
         self.just_installed: list[str] = []
-        self._folder = folder
+        self._folder, self._own_folder = folder, own_folder
         self._reader = CallReader(folder, markers, {})
         self._values: dict[str, str] = {}
         self._working_folder = "."
@@ -148,6 +149,11 @@ class _Session:
                 return f"{posixpath.basename(path)} @ {url}#subdirectory={subfolder}"
         return None
 
+    def _existing(self, file: str) -> str | None:
+        """Return the project's file that a name means: from the top, or else beside the script."""
+        paths = (file, posixpath.normpath(posixpath.join(self._own_folder, file)))
+        return next((p for p in paths if os.path.isfile(os.path.join(self._folder, p))), None)
+
     def _install(self, call: Call, where: str, is_a_step: bool, is_a_branch: bool) -> None:
         """Add what a call asks for by name or by address, and the files that it names."""
         file_options = (*_FILE_OPTIONS, "-f") if call.tool == Tool.CONDA else _FILE_OPTIONS
@@ -167,7 +173,7 @@ class _Session:
             ]
         if is_a_branch:  # Each branch has the version for another machine.
             manifest.wants = [Want(w.name, where=where) for w in manifest.wants if not w.url]
-        files = [file for file in files if os.path.isfile(os.path.join(self._folder, file))]
+        files = list(filter(None, map(self._existing, files)))
         self.installs.append(InstallLine(manifest, files, is_a_step, self.just_installed))
         is_at_the_top = self._working_folder in (".", *self._clones)
         self.just_installed = files if is_a_step and is_at_the_top else []

@@ -36,6 +36,11 @@ class OwnModules:
         self._added_roots: set[str] = set()
         self.has_code = bool(code)
 
+    @property
+    def names(self) -> frozenset[str]:
+        """The undotted name of every module, folder and build."""
+        return frozenset((*self._paths_by_name, *self._made))
+
     def note_roots(self, code: str) -> None:
         """Remember the project's folders that some code puts on `sys.path` by their names."""
         for arguments in _CHANGE_OF_THE_PATH.findall(code):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Optional, Tuple
+from typing import FrozenSet, Optional, Tuple
 
 from envdoctor.model.named_tuple import NamedTuple
 from envdoctor.model.text_enum import TextEnum
@@ -70,6 +70,8 @@ class ThirdPartyImport(NamedTuple):
     """True in tests, documentation and examples, which the project runs without."""
     is_main: bool = True
     """False in a file that none of the project's programs is seen to load."""
+    is_conditional: bool = False
+    """True under a condition that has been found to hold in one environment."""
 
     @property
     def wanted(self) -> str:
@@ -123,6 +125,8 @@ class Needs(NamedTuple):
     conda_cuda: Optional[str] = None
     """The specifier of cudatoolkit or pytorch-cuda; `cpu` for cpuonly."""
     imports: Tuple[ThirdPartyImport, ...] = ()
+    own_modules: FrozenSet[str] = frozenset()
+    """The undotted names that an import may mean a file, a folder or a build of its own by."""
     extensions: Tuple[Extension, ...] = ()
     problems: Tuple[str, ...] = ()
     """The files and lines that could not be understood."""

@@ -95,6 +95,8 @@ class Installer:
 
     def install(self, steps: Steps) -> None:
         """Run the steps that have not been run. Raises UsageError if an essential one fails."""
+        built = {step.package for step in steps.installs()}  # Any other now comes as a wheel.
+        self.failures = {name: each for name, each in self.failures.items() if name in built}
         for step in (steps.creation(), *steps.installs()):
             if self._done.get(step.package or step.kind.name) == step.words:
                 continue
@@ -108,6 +110,13 @@ class Installer:
                     if not second.problem or _has_come_further(second, outcome):
                         outcome = second
             self._note(step, outcome)
+
+    def clear(self) -> None:
+        """Empty the environment, so that the next install begins anew."""
+        folder = os.path.realpath(self._project.environment)
+        shutil.rmtree(folder)
+        os.mkdir(folder)
+        self._done, self.commits, self.failures = {}, {}, {}
 
     def remove(self, steps: Steps, packages: Collection[str]) -> None:
         """Uninstall packages that a new solution does without."""

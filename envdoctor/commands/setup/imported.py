@@ -50,6 +50,18 @@ def want_for(module: str, why: str, project: Project) -> Want | None:
     return Want(known[0], where=why) if known else None
 
 
+def parts_named_after(module: str, project: Project) -> Iterator[Want]:
+    """Yield the project's optional packages that are named after a submodule and its package.
+
+    Such a package adds the submodule, as PyQt6-WebEngine adds PyQt6.QtWebEngineWidgets.
+    """
+    top, _, below = module.lower().partition(".")
+    for want in (each.want for each in project.needs.optional if not each.want.conda):
+        first, *rest = want.name.split("-")
+        if first == top and rest and all(word in below for word in rest):
+            yield want
+
+
 def _is_in_an_absent_submodule(module: str, project: Project) -> bool:
     """Whether a module's name is a path into a submodule that has not been cloned."""
     path = module.replace(".", "/")

@@ -6,10 +6,13 @@ from typing import Callable, Collection, NamedTuple, Sequence
 
 from envdoctor.commands import check
 from envdoctor.commands.described import on_described_machine
+from envdoctor.commands.errors import UsageError
 from envdoctor.commands.settings import Settings
 from envdoctor.commands.setup import (
+    conditional,
     earlier_releases,
     environment,
+    fresh_starts,
     leftovers,
     lock,
     reports,
@@ -81,7 +84,7 @@ class Installation:
     def carry_out(self, ignore: Collection[str]) -> Report:
         """Install, try, write the lock file, and return the report. Raises UsageError."""
         with environment.removed_on_failure(self._project.environment, self._dialogue.say):
-            attempt = self._best_attempt()
+            attempt = self._with_a_fresh_start(self._best_attempt(self._first))
             checked = self._check(attempt, ignore)
             builds = self._installer.failures
             seen = list(leftovers.seen(attempt.solution, attempt.failures, builds, attempt.advisor))
@@ -90,9 +93,35 @@ class Installation:
         shown = reports.Trial(seen, attempt.failures)
         return reports.result(attempt.solution, checked, shown, self._edits, path, ignore)
 
-    def _best_attempt(self) -> _Attempt:
+    def _with_a_fresh_start(self, attempt: _Attempt) -> _Attempt:
+        """Return the attempt with another torch or another Python, if less fails with that."""
+        start = fresh_starts.called_for(attempt.solution, attempt.failures)
+        if start is None:
+            return attempt
+        self._dialogue.say(f"{start.why} Resolved again:")
+        for line in str(reports.proposal(start.solution, ())).splitlines():
+            self._dialogue.say(line)
+        if not self._dialogue.agrees("Make the environment anew with this?"):
+            return attempt
+        try:
+            self._clear()
+            retried = self._best_attempt(start.solution)
+            if retried.faults < attempt.faults:
+                return retried
+        except UsageError as error:  # uv may be unable to fetch the Python.
+            self._dialogue.say(str(error))
+        self._dialogue.say("That has not helped, so the first environment is made again.")
+        self._clear()
+        return self._attempt(attempt.solution)
+
+    def _clear(self) -> None:
+        """Empty the environment, with the edits that were made in it."""
+        self._installer.clear()
+        self._edits.clear()
+
+    def _best_attempt(self, first: Solution) -> _Attempt:
         """Install and retry, and then try another release of each package that still fails."""
-        attempt = self._advised_attempt()
+        attempt = self._advised_attempt(first)
         lacking = dict.fromkeys(map(attempt.advisor.provider_without_history, attempt.failures))
         for name in [name for name in lacking if name][:_MOST_RETRIES]:
             attempt = self._with_an_earlier_release(name, attempt)
@@ -148,9 +177,9 @@ class Installation:
         self._dialogue.say("That has not helped, so the change is undone.")
         return self._attempt(old, solution)
 
-    def _advised_attempt(self) -> _Attempt:
+    def _advised_attempt(self, first: Solution) -> _Attempt:
         """Install and retry. A retry after which more imports fail is undone."""
-        attempt = self._attempt(self._first)
+        attempt = self._attempt(first)
         for _ in range(_MOST_RETRIES):
             solution = self._next_solution(attempt)
             if solution is None:
@@ -168,6 +197,10 @@ class Installation:
         if previous:
             self._installer.remove(steps, previous.versions.keys() - solution.versions.keys())
         self._installer.install(steps)
+        solution = _to_change(solution)
+        solution.terms.project = conditional.with_reached_imports(
+            solution.terms.project, steps.python
+        )
         attempt = self._try(solution)
         made = [edit for edit in attempt.advisor.edits(attempt.failures) if self._make(edit)]
         return self._try(solution) if made else attempt
@@ -177,7 +210,7 @@ class Installation:
         python = Steps(solution).python
         self._dialogue.say("Trying the project's imports.")
         with status("Importing") as show_step:
-            failures = trial.run(python, self._project.imports, show_step)
+            failures = trial.run(python, solution.terms.project.imports, show_step)
         snapshot = check.examine(python, Settings(), _SECONDS_FOR_THE_CHECK, script_folder=None)
         given = self._project.described
         if given.gpus or given.driver:

@@ -13,7 +13,8 @@ from envdoctor.commands.setup import dates
 from envdoctor.commands.setup.resolver import Question, Resolver, at_once
 from envdoctor.host.processes import Child, Children
 from envdoctor.knowledge.matrix import Matrix
-from envdoctor.model.versions import minor, numbers, numeric_part
+from envdoctor.model.needs import Needs
+from envdoctor.model.versions import minor, numbers, numeric_part, satisfies
 
 _OLDEST_THAT_UV_USES = (3, 7)
 _OLDEST_THAT_UV_FETCHES = (3, 8)
@@ -34,7 +35,8 @@ class _Rank(NamedTuple):
     years_after_the_date: int
     is_not_installed: bool
     is_not_the_projects: bool
-    is_new_at_the_date: bool
+    wheels_are_common_from: str
+    """That day, or the project's date if that is later."""
     older: int
 
 
@@ -69,6 +71,18 @@ def obtainable(versions: Iterable[str], present: Collection[str]) -> list[str]:
     ]
 
 
+def allowed(needs: Needs, present: Collection[str], matrix: Matrix) -> list[str]:
+    """Return the Pythons that can be had and that a project allows; all, if it allows none."""
+    possible = obtainable(known(matrix), present)
+    alternatives = needs.requires_python.split("||")
+    fitting = [
+        python
+        for python in possible
+        if any(satisfies(f"{python}.{patch}", each) for each in alternatives for patch in (0, 99))
+    ]
+    return fitting or possible
+
+
 def known(matrix: Matrix) -> list[str]:
     """Return the Pythons for which some torch was released, oldest first."""
     versions = {python for release in matrix.releases.values() for python in release.python}
@@ -96,7 +110,7 @@ def choose(
     """Return the Python for which most of the wanted releases have wheels.
 
     Of those it prefers one of the project's time, then a `present` one, then the one that the
-    project has `named`, and then the newest.
+    project has `named`, and then the newest for which wheels were common by then.
     """
 
     def rank(python: str) -> _Rank:
@@ -106,7 +120,7 @@ def choose(
             years_after_the_date=int(released[:4]) - int(day[:4]) + 1 if released > day else 0,
             is_not_installed=python not in present,
             is_not_the_projects=python != named,
-            is_new_at_the_date=dates.later(released, _DAYS_UNTIL_WHEELS_ARE_COMMON) > day,
+            wheels_are_common_from=max(day, dates.later(released, _DAYS_UNTIL_WHEELS_ARE_COMMON)),
             older=-numbers(python)[1],
         )
 

@@ -272,6 +272,9 @@ class Advisor:
             want = imported.want_for(module, f"{user} imports {module}", terms.project)
             if want:
                 terms.add(want)
+        elif name is None:
+            for want in imported.parts_named_after(module, terms.project):
+                terms.add(want._replace(where=f"{want.where}; {user} imports {module}"))
 
     def _by_explain(self, failure: Failure) -> None:
         """Take over those bounds in the plan of `explain` that bear on a failure.

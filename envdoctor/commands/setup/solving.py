@@ -121,14 +121,7 @@ def _possible_pythons(project: Project) -> list[str]:
         return [minor(project.described.python)]
     if project.only_pythons:
         return list(project.only_pythons)
-    obtainable = pythons.obtainable(pythons.known(project.matrix), project.pythons)
-    alternatives = project.needs.requires_python.split("||")
-    allowed = [
-        python
-        for python in obtainable
-        if any(satisfies(f"{python}.{patch}", each) for each in alternatives for patch in (0, 99))
-    ]
-    return allowed or obtainable
+    return pythons.allowed(project.needs, project.pythons, project.matrix)
 
 
 def _solve_with(project: Project, torch: TorchChoice | None) -> Solution:
@@ -184,6 +177,7 @@ def _improvements(terms: Terms, releases: Releases, torch: TorchChoice | None) -
     """Yield, for each way in which an answer can fall short, whether it has changed the terms."""
     versions = {name: release.version for name, release in releases.items()}
     yield wheels.undo_silent_downgrades(terms, releases)
+    yield wheels.reveal_final_releases(terms, releases)
     independent = [
         torch is not None and torch_terms.follow(terms, torch, releases),
         imported.add_packages(terms, releases),

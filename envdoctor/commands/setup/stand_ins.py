@@ -82,11 +82,13 @@ def _alias(module: str, name: str, solution: Solution) -> str | None:
     if not project.is_of_torch(provider) or names.has(version, module) is not Answer.YES:
         return None
     answer = names.has(version, module, name)
-    if answer is Answer.YES or not names.versions_with(module, name):
+    line = project.matrix.stack.replacement(f"{module}.{name}")
+    is_listed = line in project.matrix.stack.replacements_in(module)  # It may predate the history.
+    if answer is Answer.YES or not (is_listed or names.versions_with(module, name)):
         return None
     if answer is Answer.NO and names.has(version, module, f"_{name}") is Answer.YES:
         return f"{name} = _{name}"
-    return project.matrix.stack.replacement(f"{module}.{name}")
+    return line
 
 
 def _is_removed(module: str, solution: Solution) -> bool:

@@ -61,7 +61,9 @@ class TorchChooser:
     def __init__(self, project: Project, hints: Hints) -> None:
         self._project, self._hints, self._matrix = project, hints, project.matrix
         declared = [need.want for need in merged(project.needs.declared).values()]
-        self._allowed = self._releases_allowed_by([*declared, *hints.specifiers])
+        imported = sorted({each.distribution or "" for each in project.imports})
+        tied = [Want(name) for name in imported if self._matrix.stack.has_ended(name)]
+        self._allowed = self._releases_allowed_by([*declared, *hints.specifiers, *tied])
         of_the_date = [each for each in self._allowed if each.date <= project.date.day]
         self._meant = of_the_date[-1] if of_the_date else self._allowed[0]
         used = [Used(each.module, each.name) for each in project.imports]

@@ -35,6 +35,10 @@ _LACKING = Pattern(
         "module 'numpy' has no attribute 'int'",
     ],
 )
+_LACKS_WHEEL = Pattern(
+    "invalid command 'bdist_wheel'", matches=["error: invalid command 'bdist_wheel'"]
+)
+"""How a setuptools before 70.1 says that the package `wheel` is not there."""
 
 
 class Failure(NamedTuple):
@@ -64,7 +68,7 @@ def lacking_in(text: str) -> tuple[str, str | None] | None:
     """Return the module, or the module and the name in it, that an error says is not there."""
     match = _LACKING.search(text)
     if match is None:
-        return None
+        return ("wheel", None) if _LACKS_WHEEL.search(text) else None
     module = match["missing"] or match["module"] or match["owner"]
     return module, match["name"] or match["attribute"]
 

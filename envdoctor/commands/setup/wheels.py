@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import Iterable
 
+from packaging.version import Version
+
 from envdoctor.commands.setup import dates, source_archives
 from envdoctor.commands.setup.refusals import Refusal
 from envdoctor.commands.setup.resolver import Release, Releases, at_once
 from envdoctor.commands.setup.source_archives import SourceArchive
 from envdoctor.commands.setup.terms import Terms
-from envdoctor.model.versions import numbers, satisfies
+from envdoctor.model.versions import numbers, numeric_part, satisfies
 from envdoctor.model.wants import Want
 
 _DAYS_THAT_ARE_FAR_BEHIND = 365
@@ -78,6 +80,24 @@ def undo_silent_downgrades(terms: Terms, releases: Releases) -> bool:
     return provide(terms, passed_over) or any(
         _catch_up(terms, releases, each) for each in newest.values() if each.name in terms.needs
     )
+
+
+def reveal_final_releases(terms: Terms, releases: Releases) -> bool:
+    """Move the date of each pre-release on to its final release. Returns whether one has moved.
+
+    uv takes a pre-release where no other release of the date has a wheel.
+    """
+    finals = {
+        name: numeric_part(release.version)
+        for name, release in releases.items()
+        if release.version and Version(release.version).is_prerelease
+    }
+    moved = [
+        terms.reveal(name, f"=={final}")
+        for name, final in finals.items()
+        if terms.allows(name, final)
+    ]
+    return any(moved)
 
 
 def _catch_up(terms: Terms, releases: Releases, newest: Release) -> bool:

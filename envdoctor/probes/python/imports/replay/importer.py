@@ -164,7 +164,18 @@ class Importer:
         lack = self.providers.lack_of_attribute(owner.path, name)
         if lack and lack.name == name:
             return False
+        if self._loads_its_submodule(owner.path, name):
+            return True
         return isinstance(self.resolve(Reference(owner.path, name)), (Function, Class)) or UNKNOWN
+
+    def _loads_its_submodule(self, package: str, name: str) -> bool:
+        """Whether a package always imports from a submodule, which makes that an attribute."""
+        module = self._modules.find(package)
+        if module is None or not module.has_source or name not in self._modules.submodules(package):
+            return False
+        text, path = self._modules.text(module), f"(?:{re.escape(package)})?\\.{name}"
+        is_deleted = re.search(rf"\bdel .*\b{name}\b", text)
+        return bool(re.search(rf"\n(?:from|import) {path}\b", f"\n{text}") and not is_deleted)
 
     def resolve(self, value: Any) -> Any:
         """Return what a Reference stands for. It stays one for a module and for the library."""
