@@ -1,5 +1,7 @@
 """What explain says of a module, a name or an argument that was not there."""
 
+import shlex
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -201,3 +203,17 @@ def test_an_import_that_the_program_did_without(text):
 def test_a_module_is_read_with_or_without_its_quotes(module, quote):
     lack = lack_in(f"ImportError: No module named {quote}{module}{quote}")
     assert (lack.form, lack.module) == (Form.MODULE, module)
+
+
+@pytest.mark.parametrize(
+    ("numpy", "wanted"), [("2.1.0", ["numpy<2"]), ("1.22.3", ["numpy<2,>1.22.3"]), ("1.26.4", [])]
+)
+def test_a_package_for_another_numpy_never_gets_the_installed_one_advised(numpy, wanted):
+    listed = f"$ pip list\nPackage Version\n------- -------\nlap     0.5.12\nnumpy   {numpy}\n"
+    failure = (
+        'Traceback (most recent call last):\n  File "a.py", line 1, in <module>\n    import lap\n'
+        "ImportError: numpy.core.multiarray failed to import\n"
+    )
+    report = envdoctor.explain(f"{failure}\n{listed}")
+    assert report.findings[0].id == "numpy-abi"
+    assert [shlex.split(command)[-1] for command in report.plan.commands] == wanted

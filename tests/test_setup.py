@@ -1268,3 +1268,44 @@ def test_a_python_that_was_new_at_the_date_gives_way(day, python):
     everything = ["3.9", "3.10", "3.11"]
     resolver = SimpleNamespace(newest=lambda wanted, question: {})
     assert pythons.choose(everything, {}, day, None, everything, resolver) == python
+
+
+def test_numpy_comes_forward_for_a_package_that_was_built_for_a_later_one(index, setup):
+    for version, day in (
+        ("1.22.3", "2022-03-07"),
+        ("1.22.4", "2022-05-20"),
+        ("1.24.4", "2023-06-26"),
+        ("2.0.0", "2024-06-16"),
+    ):
+        index.wheel("numpy", version, day, files={"numpy/__init__.py": f"API = {version[2:4]!r}"})
+    error = "numpy.core.multiarray failed to import"
+    built = f"import numpy\nif numpy.API < '24': raise ImportError({error!r})"
+    index.wheel("lap", "0.5", "2024-11-30", files={"lap/__init__.py": built})
+    run = setup("numpy\nlap==0.5\n", *YES, day="2022-04-01", files={"main.py": "import lap"})
+    assert (run.report["verdict"], run.packages["numpy"]) == ("healthy", "1.24.4")
+
+
+def test_a_classs_lacking_attribute_is_not_called_a_failed_import(index, setup):
+    index.wheel("lib", "1.0", "2020-01-01", files={"lib/__init__.py": "class Model: pass"})
+    run = setup("lib\n", *YES, files={"main.py": "from lib import Model\nmask = Model.mask"})
+    title = run.finding("import-failed")["title"]
+    assert title == "The project uses lib.Model.mask, which is not there."
+
+
+def test_a_build_that_misses_wheel_gets_it(index, setup, tmp_path):
+    index.wheel("wheel", "0.37.0", "2021-08-01")
+    index.wheel("setuptools", "58.0", "2021-08-01")
+    tool = (
+        "importlib.util as util\n"
+        "if not util.find_spec('wheel'): raise SystemExit(\"error: invalid command 'bdist_wheel'\")"
+    )
+    index.source("old", "1.0", "2019-01-01", ran=tmp_path / "ran", tool=tool)
+    run = setup("old\n", *YES, files={"main.py": "import old"})
+    assert (run.report["verdict"], run.packages["old"]) == ("healthy", "1.0")
+
+
+def test_a_failed_build_is_forgotten_once_the_package_comes_as_a_wheel(index, setup, tmp_path):
+    index.source("vocoder", "0.2", "2020-01-01", ran=tmp_path / "ran", tool="os; 1 / 0")
+    index.wheel("vocoder", "0.3", "2023-01-01")
+    run = setup("vocoder==0.2\n", *YES, files={"main.py": "import vocoder"})
+    assert (run.report["verdict"], run.packages["vocoder"]) == ("healthy", "0.3")

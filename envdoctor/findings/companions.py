@@ -246,7 +246,19 @@ def _numpy_abi_seen(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
 
 @NUMPY_ABI.from_symptom
 def _numpy_abi_logged(symptom: Symptom, snapshot: Snapshot, matrix: Matrix) -> Finding:
-    """Advise NumPy 1, or a newer release of the package that fails."""
-    text = "Go back to NumPy 1, or upgrade the package that fails."
-    step = suggested_install(snapshot, text, NUMPY_1)
+    """Advise the NumPy that the failing package was most likely built for."""
+    step = _step_to_another_numpy(snapshot, matrix)
     return NUMPY_ABI.error("A compiled package was built for another NumPy.", remedy=[step])
+
+
+def _step_to_another_numpy(snapshot: Snapshot, matrix: Matrix) -> Step:
+    """Return the step to NumPy 1 or, where that is installed already, to a later release of it."""
+    numpy = snapshot.package("numpy")
+    if numpy is None or is_numpy_2(numpy.version):
+        text = "Go back to NumPy 1, or upgrade the package that fails."
+        return suggested_install(snapshot, text, NUMPY_1)
+    series = (minor(each.version) for each in matrix.names.releases("numpy"))
+    if any(numbers(each) > numbers(numpy.version)[:2] and not is_numpy_2(each) for each in series):
+        text = f"Upgrade NumPy: the package that fails was built for one after {numpy.version}."
+        return suggested_install(snapshot, text, f"{NUMPY_1},>{public(numpy.version)}")
+    return Step(f"Install the failing package in a release for NumPy {minor(numpy.version)}.")

@@ -293,6 +293,10 @@ def _failed_import(group: Sequence[Failure], advisor: Advisor) -> Finding:
         cause = explanation.findings[0]
         details = (f"Fails: import {modules}.", *cause.details)
         return cause._replace(details=details, evidence=tuple(evidence), follows=None)
+    if first.imported.is_attribute and not first.frames:  # The import itself has worked.
+        return IMPORT_FAILED.error(
+            f"The project uses {first.imported.wanted}, which is not there.", evidence=evidence
+        )
     return IMPORT_FAILED.error(f"Importing {modules} fails.", evidence=evidence)
 
 

@@ -12,6 +12,7 @@ from envdoctor.commands.setup import dates, imported, name_bounds, stand_ins
 from envdoctor.commands.setup.solving import Solution
 from envdoctor.commands.setup.torch_choice import Used
 from envdoctor.commands.setup.trial import Failure, lacking_in
+from envdoctor.findings.companions import NUMPY_ABI
 from envdoctor.host.processes import Outcome
 from envdoctor.manifests.code_imports import standard_modules
 from envdoctor.model.diagnosis import Diagnosis, Step
@@ -69,7 +70,7 @@ class Advisor:
             if self._terms.question() != before:
                 helped.add(importer or "")
         ways = (
-            *(self._without_a_display, self._with_a_library),
+            *(self._without_a_display, self._with_a_library, self._with_a_later_numpy),
             *(self._by_names, self._by_its_demand, self._by_explain, self._by_dates),
         )
         for failure in {each.error: each for each in reversed(failures)}.values():
@@ -126,6 +127,8 @@ class Advisor:
             why = f"with {name} {present}, importing {failure.imported.module} {fault}"
         if other:
             terms.pin(name, other.version, why)
+            if other.has_wheel:
+                terms.sources.pop(name, None)
 
     def provider_without_history(self, failure: Failure) -> str | None:
         """Return the package that lacks what the project imports, if its history is not known."""
@@ -236,6 +239,21 @@ class Advisor:
             why = f"it has a library that {name} does not find here"
             self._terms.add(Want(wheel.name, where=why))
             self._terms.require(*wheel, why)
+
+    def _with_a_later_numpy(self, failure: Failure) -> None:
+        """Take the NumPy 1 of a compiled package's day, where the present one is too old for it."""
+        terms, releases = self._terms, self._solution.releases
+        name, numpy = self.importer(failure) or "", releases.get("numpy")
+        day = releases[name].uploaded if name in releases else None
+        explanation = self.explanation(failure) if day else None
+        if not (
+            day and numpy and explanation and any(map(NUMPY_ABI.matches, explanation.findings))
+        ):
+            return
+        later = terms.release_as_of(day, "numpy", f">{numpy.version},<2")
+        if later:
+            why = f"{name} {releases[name].version} was built for a later NumPy"
+            name_bounds.move(terms, "numpy", f"=={later.version}", why)
 
     def _by_names(self, failure: Failure) -> None:
         """Supply the module or the name that a failure's own words say is lacking."""
