@@ -1,5 +1,6 @@
 """`envdoctor setup`, with the real uv on a loopback index of stand-in wheels."""
 
+import errno
 import io
 import json
 import os
@@ -14,7 +15,8 @@ from types import SimpleNamespace
 import pytest
 
 from envdoctor import cli, explain
-from envdoctor.commands.setup import dates, pythons, retries, uv_program
+from envdoctor.commands.errors import UsageError
+from envdoctor.commands.setup import dates, fresh_starts, pythons, retries, uv_program
 from envdoctor.installers.pins import NamedIndex
 from envdoctor.knowledge.matrix import load
 from envdoctor.model.versions import satisfies
@@ -1225,9 +1227,11 @@ def test_an_older_python_is_offered_and_one_that_cannot_be_had_costs_nothing(
     monkeypatch.setenv("UV_PYTHON_INSTALL_DIR", str(folder.parent / "no pythons"))
     run = setup("old\n", "--json", day=dates.today(), files={"a.py": "import old"})
     assert "Make the environment with Python 3.9, which uv downloads" in run.err
-    assert ("the first environment is made again" in run.err) is is_agreed
+    assert ("the first environment is put back" in run.err) is is_agreed
     assert (answers, run.code, run.report["resolved"]["python"]) == ([], 1, PYTHON)
-    assert run.packages["old"] == "1.0"
+    assert untracked(folder) == ["envdoctor-lock.txt", ".venv/"]
+    listed = [folder / ".venv/bin/python", "-c", "import importlib.metadata as m; m.version('old')"]
+    subprocess.run(listed, check=True)
 
 
 def test_a_pre_release_gives_way_to_its_final_release(index, setup):
@@ -1245,6 +1249,9 @@ def test_a_scripts_requirements_may_lie_beside_it(index, setup, folder):
     script = "pip install -r requirements.txt\n"
     commit(folder, "2024-07-01", {"env/install.sh": script, "env/requirements.txt": "einops<0.7"})
     assert setup(None, *DRY).packages == {"einops": "0.6.0"}
+    elsewhere = f"git clone https://example.org/other\ncd other\n{script}"
+    commit(folder, "2024-07-01", {"env/install.sh": elsewhere, "main.py": "import einops"})
+    assert setup(None, *DRY).packages == {"einops": "0.7.0"}
 
 
 def test_an_imported_package_that_has_ended_holds_torch_back(torches, setup):
@@ -1252,6 +1259,14 @@ def test_an_imported_package_that_has_ended_holds_torch_back(torches, setup):
     files = {"main.py": "import torch, torchtext"}
     run = setup("torch\n", *DRY, "--gpu", "A100", day="2025-07-01", files=files)
     assert (run.packages["torch"], run.packages["torchtext"]) == ("2.3.1", "0.18.0")
+    assert "that torchtext works with" in run.out
+
+
+def test_an_ended_package_outside_the_main_code_does_not_hold_torch_back(torches, setup):
+    torches.wheel("torchtext", "0.18.0", "2024-04-24")
+    files = {"main.py": "import torch", "legacy/old/data.py": "import torchtext"}
+    run = setup("torch\n", *DRY, "--gpu", "A100", day="2025-07-01", files=files)
+    assert run.packages["torch"] == "2.7.1"
 
 
 def test_an_optional_package_that_is_named_after_a_lacking_submodule_is_added(index, setup):
@@ -1309,3 +1324,71 @@ def test_a_failed_build_is_forgotten_once_the_package_comes_as_a_wheel(index, se
     index.wheel("vocoder", "0.3", "2023-01-01")
     run = setup("vocoder==0.2\n", *YES, files={"main.py": "import vocoder"})
     assert (run.report["verdict"], run.packages["vocoder"]) == ("healthy", "0.3")
+
+
+IF_IT_LOADS = "try:\n    {}\n    HAS = True\nexcept ImportError:\n    HAS = False\nif HAS:\n    "
+
+
+@pytest.mark.parametrize(
+    ("start", "fails"),
+    [
+        ("import sys\nif sys.version_info >= (3,):\n    ", True),
+        ("import sys\nif sys.version_info < (3,):\n    ", False),
+        ("import sys\nif sys.version_info >= (3,):\n    import bpy\n    ", False),
+        (IF_IT_LOADS.format("import lib"), True),
+        (IF_IT_LOADS.format("import pkg._C"), False),
+        (IF_IT_LOADS.format("from . import _C"), False),
+    ],
+)
+def test_only_a_condition_that_is_certain_to_hold_counts(start, fails, index, setup):
+    index.wheel("lib", "1.0", "2020-01-01")
+    files = {
+        "main.py": "import lib, pkg.part",
+        "pkg/__init__.py": "",
+        "pkg/part.py": f"{start}from lib import gone",
+    }
+    assert setup("lib\n", *YES, files=files).code == fails
+
+
+def test_a_file_named_after_a_package_does_not_hide_its_conditional_imports(index, setup):
+    index.wheel("einops", "0.7.0", "2020-01-01")
+    code = "import sys, einops\nif sys.version_info >= (3,):\n    from einops import gone"
+    files = {"main.py": code, "pkg/__init__.py": "", "pkg/einops.py": ""}
+    run = setup("einops\n", *YES, files=files)
+    assert run.finding("package-version-clash")["evidence"] == ["main.py line 3: einops.gone"]
+
+
+@pytest.mark.skipif(not (3, 8) <= sys.version_info < (3, 13), reason="torch 2.3 has no wheel")
+@pytest.mark.parametrize(
+    ("target", "error"),
+    [
+        ("envdoctor.commands.setup.command.resolve", UsageError("no answer")),
+        ("envdoctor.commands.setup.environment.os.rename", OSError(errno.EXDEV, "another disk")),
+    ],
+)
+def test_a_new_start_that_cannot_begin_leaves_the_environment_whole(
+    target, error, two_torches, setup, folder, monkeypatch
+):
+    def fail(*arguments, **options):
+        raise error
+
+    def break_it_first(*arguments):
+        monkeypatch.setattr(target, fail)
+        return for_failures(*arguments)
+
+    for_failures = fresh_starts.for_failures
+    monkeypatch.setattr(fresh_starts, "for_failures", break_it_first)
+    two_torches("custom_fwd = 1")
+    run = setup("torch\n", *YES, "--gpu", "A100", files={"main.py": NEEDS_A_LATER_TORCH})
+    assert (run.code, run.packages["torch"]) == (1, "2.3.1")
+    assert untracked(folder) == ["envdoctor-lock.txt", ".venv/"]
+    subprocess.run([folder / ".venv/bin/python", "-c", "import torch"], check=True)
+
+
+def test_numpy_does_not_come_forward_for_a_package_that_wants_an_older_one(index, setup):
+    index.wheel("numpy", "1.22.3", "2022-03-07")
+    index.wheel("numpy", "1.24.4", "2023-06-26")
+    refusal = "raise ImportError('Numba needs NumPy 1.21 or less')"
+    index.wheel("jit", "0.5", "2024-11-30", files={"jit/__init__.py": refusal})
+    run = setup("numpy==1.22.3\njit==0.5\n", *YES, files={"main.py": "import jit"})
+    assert (run.code, run.packages["numpy"]) == (1, "1.22.3")

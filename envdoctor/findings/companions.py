@@ -259,6 +259,9 @@ def _step_to_another_numpy(snapshot: Snapshot, matrix: Matrix) -> Step:
         return suggested_install(snapshot, text, NUMPY_1)
     series = (minor(each.version) for each in matrix.names.releases("numpy"))
     if any(numbers(each) > numbers(numpy.version)[:2] and not is_numpy_2(each) for each in series):
-        text = f"Upgrade NumPy: the package that fails was built for one after {numpy.version}."
+        text = f"Upgrade NumPy, as the failing package may need one after {numpy.version}."
         return suggested_install(snapshot, text, f"{NUMPY_1},>{public(numpy.version)}")
-    return Step(f"Install the failing package in a release for NumPy {minor(numpy.version)}.")
+    return Step(
+        "Restart Python if NumPy was changed while it ran. Otherwise install a release of the "
+        f"failing package that was built for NumPy {minor(numpy.version)}."
+    )

@@ -66,7 +66,7 @@ class Stack:
         rows = (row for row in self._document["follow_torch"] if name in row["names"])
         return all(satisfies(torch, row.get("torch", "")) for row in rows)
 
-    def has_ended(self, name: str) -> bool:
+    def needs_an_older_torch(self, name: str) -> bool:
         """Whether a package is known to have no release for the later torches."""
         return any(name in row["names"] for row in self._document["follow_torch"] if "torch" in row)
 

@@ -55,6 +55,12 @@ class CodeImports:
         counted = self._needs.keys() - (examples - main.files)
         others = {file: main.other_project_of(file) for file, _ in every if file in counted}
         self.other_projects = sorted(set(filter(None, others.values())))
+        self.scripts = {
+            file: file in main.files
+            for file in sorted(counted)
+            if file.endswith(".py") and not main.other_project_of(file)
+        }
+        """The Python files whose imports count, each with whether it is of the main code."""
         self.imports = [
             each._replace(
                 is_aside=file not in counted or bool(others[file]), is_main=file in main.files

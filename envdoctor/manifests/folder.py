@@ -71,6 +71,7 @@ def read_folder(
         conda_cuda=_first(source.manifest.conda_cuda for source in used),
         imports=tuple(code.imports),
         own_modules=code.own_modules,
+        scripts=code.scripts,
         extensions=tuple(each for each in project.extensions if code.may_load_from(each.folder)),
         problems=tuple(dict.fromkeys([*problems, *code.problems])),
         other_projects=tuple(code.other_projects),

@@ -52,7 +52,8 @@ class InstallLine(NamedTuple):
 
 def read(text: str, file: str, folder: str, markers: Mapping[str, str]) -> list[InstallLine]:
     """Return the installs in a document or a script. Raises Unreadable if they are too many."""
-    session = _Session(folder, markers, posixpath.dirname(file) if file.endswith("sh") else "")
+    is_a_script = file.endswith((".sh", ".bash"))
+    session = _Session(folder, markers, posixpath.dirname(file) if is_a_script else "")
     open_cases = 0
     for number, line in _whole_lines(text):
         where, command = f"{file} line {number}", _BEFORE_A_COMMAND.sub("", line)
@@ -63,7 +64,7 @@ def read(text: str, file: str, folder: str, markers: Mapping[str, str]) -> list[
             open_cases = max(open_cases - 1, 0)
         elif _COMMAND.match(command) and "`" not in command.partition(" #")[0]:
             session.follow(command, where, is_a_step=not open_cases, is_a_branch=bool(open_cases))
-        elif not (command.startswith("#") and file.endswith("sh")):
+        elif not (command.startswith("#") and is_a_script):
             forms = (_CODE_IN_A_SENTENCE, _CODE_IN_HTML, _LIST_ITEM)
             pieces = (piece for form in forms for piece in form.findall(line))
             for code in filter(_COMMAND.compiled.match, pieces):
@@ -90,7 +91,7 @@ class _Session:
     """Follows the commands of one text: its variables, its clones and its working folder."""
 
     def __init__(self, folder: str, markers: Mapping[str, str], own_folder: str) -> None:
-        """`own_folder` is that of a script, which may be meant to run there."""
+        """`own_folder` holds the text if that is a script, as it may be meant to run there."""
         self.installs: list[InstallLine] = []
         self.just_installed: list[str] = []
         self._folder, self._own_folder = folder, own_folder
@@ -151,7 +152,9 @@ class _Session:
 
     def _existing(self, file: str) -> str | None:
         """Return the project's file that a name means: from the top, or else beside the script."""
-        paths = (file, posixpath.normpath(posixpath.join(self._own_folder, file)))
+        paths = [file]
+        if self._working_folder == ".":
+            paths.append(posixpath.normpath(posixpath.join(self._own_folder, file)))
         return next((p for p in paths if os.path.isfile(os.path.join(self._folder, p))), None)
 
     def _install(self, call: Call, where: str, is_a_step: bool, is_a_branch: bool) -> None:

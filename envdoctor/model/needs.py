@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import FrozenSet, Optional, Tuple
+from typing import FrozenSet, Mapping, Optional, Tuple
 
 from envdoctor.model.named_tuple import NamedTuple
 from envdoctor.model.text_enum import TextEnum
@@ -71,7 +71,7 @@ class ThirdPartyImport(NamedTuple):
     is_main: bool = True
     """False in a file that none of the project's programs is seen to load."""
     is_conditional: bool = False
-    """True under a condition that has been found to hold in one environment."""
+    """True where only a replay in one environment shows that it runs, as under an `if`."""
 
     @property
     def wanted(self) -> str:
@@ -126,7 +126,9 @@ class Needs(NamedTuple):
     """The specifier of cudatoolkit or pytorch-cuda; `cpu` for cpuonly."""
     imports: Tuple[ThirdPartyImport, ...] = ()
     own_modules: FrozenSet[str] = frozenset()
-    """The undotted names that an import may mean a file, a folder or a build of its own by."""
+    """The undotted name of each of its Python files, of their folders, and of its builds."""
+    scripts: Mapping[str, bool] = {}
+    """The Python files whose imports count, each with whether it is of the main code."""
     extensions: Tuple[Extension, ...] = ()
     problems: Tuple[str, ...] = ()
     """The files and lines that could not be understood."""

@@ -24,7 +24,7 @@ from envdoctor.probes.python.imports.replay.importer import Importer, OutOfBudge
 from envdoctor.probes.python.imports.replay.values import UNKNOWN, Reference
 from envdoctor.probes.python.target import Target, start_python
 
-_MOST_FILES_LOOKED_AT = 5000
+_MOST_FILES_LOOKED_AT = 20_000
 
 
 def with_reached_imports(project: Project, python: str) -> Project:
@@ -56,16 +56,21 @@ def _providers_of(python: str, project: Project) -> Providers | None:
 def _reached(project: Project, providers: Providers) -> Iterator[ThirdPartyImport]:
     """Yield what the project's files are certain to take from a package as they are loaded."""
     needs, names, stack = project.needs, project.matrix.names, project.matrix.stack
-    recorder = _Recorder(providers, needs.own_modules)
-    not_third_party = {*needs.own_modules, *standard_modules(), *names.removed_by(providers.python)}
-    files = {each.file: each.is_main for each in project.imports if each.file.endswith(".py")}
-    for number, (file, is_main) in enumerate(files.items()):
+    own = needs.own_modules - {top_of(each.module) for each in project.imports}
+    not_third_party = {*own, *standard_modules(), *names.removed_by(providers.python)}
+    recorder = _Recorder(providers, own)
+    for number, (file, is_main) in enumerate(needs.scripts.items()):
         script = Module(f"script_{number}", os.path.join(needs.folder, file))
-        for module, name, line, is_attribute in recorder.needs_of(script):
-            each = ThirdPartyImport(module, name, file, line, None, is_attribute)
-            if top_of(module) not in not_third_party and not stack.is_hosted(each.wanted):
-                usual = next(iter(names.distributions(each.wanted)), None)
-                yield each._replace(distribution=usual, is_main=is_main, is_conditional=True)
+        reached = [
+            ThirdPartyImport(module, name, file, line, None, is_attribute)
+            for module, name, line, is_attribute in recorder.needs_of(script)
+            if top_of(module) not in not_third_party
+        ]
+        if any(stack.is_hosted(each.wanted) for each in reached):
+            continue  # The file is for another program's Python.
+        for each in reached:
+            usual = next(iter(names.distributions(each.wanted)), None)
+            yield each._replace(distribution=usual, is_main=is_main, is_conditional=True)
 
 
 class _Recorder(Importer):
@@ -74,7 +79,7 @@ class _Recorder(Importer):
     def __init__(self, providers: Providers, own_modules: Collection[str]) -> None:
         super().__init__(providers, enters=lambda module: False, counts=lambda failure: True)
         self.files_left = _MOST_FILES_LOOKED_AT
-        self.patched.update(own_modules)  # An import of one is taken to succeed.
+        self._own_modules = own_modules
         self._needs: list[tuple[Module, Need]] = []
 
     def needs_of(self, script: Module) -> list[Need]:
@@ -85,7 +90,10 @@ class _Recorder(Importer):
         return list(dict.fromkeys(need for by, need in self._needs if by == script))
 
     def import_module(self, name: str, by: Module, line: int) -> bool:
-        """Note and replay `import name`."""
+        """Note and replay `import name`. Whether one of the project's own loads is unknown."""
+        if top_of(name) in self._own_modules:
+            self.guesses += 1
+            return False
         self._note(Need(name, None, line), by)
         return super().import_module(name, by, line)
 

@@ -20,6 +20,7 @@ from envdoctor.model.patterns import Pattern
 from envdoctor.output.progress import status
 
 _SECONDS_FOR_A_STEP = 4 * 3600
+_UNWANTED = ".unwanted-"
 _BUILD_RAN = Pattern(
     r"build backend returned an error|Call to `[\w.:]+` failed",
     matches=["The build backend returned an error"],
@@ -81,6 +82,40 @@ def _remove_empty_parents(folder: str, outermost: str) -> None:
         os.rmdir(folder)
 
 
+class SetAside:
+    """The contents of an environment, moved into a new folder beside it."""
+
+    def __init__(self, environment: str) -> None:
+        """Empty the environment. Raises OSError, and leaves it whole, if that cannot be done."""
+        self._environment = os.path.realpath(environment)
+        self._folder = tempfile.mkdtemp(
+            prefix=".envdoctor-", dir=os.path.dirname(self._environment)
+        )
+        try:
+            _move_contents(self._environment, self._folder)
+        except BaseException:
+            _move_contents(self._folder, self._environment)
+            self.delete()
+            raise
+
+    def put_back(self) -> None:
+        """Return the contents to the environment, in place of what is there now."""
+        _move_contents(self._environment, tempfile.mkdtemp(prefix=_UNWANTED, dir=self._folder))
+        for entry in os.listdir(self._folder):
+            if not entry.startswith(_UNWANTED):
+                os.rename(os.path.join(self._folder, entry), os.path.join(self._environment, entry))
+
+    def delete(self) -> None:
+        """Delete the new folder, with whatever is still in it."""
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def _move_contents(source: str, destination: str) -> None:
+    """Move all that a folder holds. The folder itself stays, as it may be a mount point."""
+    for entry in os.listdir(source):
+        os.rename(os.path.join(source, entry), os.path.join(destination, entry))
+
+
 class Installer:
     """Runs uv's steps, and remembers which of them it has run."""
 
@@ -110,13 +145,6 @@ class Installer:
                     if not second.problem or _has_come_further(second, outcome):
                         outcome = second
             self._note(step, outcome)
-
-    def clear(self) -> None:
-        """Empty the environment, so that the next install begins anew."""
-        folder = os.path.realpath(self._project.environment)
-        shutil.rmtree(folder)
-        os.mkdir(folder)
-        self._done, self.commits, self.failures = {}, {}, {}
 
     def remove(self, steps: Steps, packages: Collection[str]) -> None:
         """Uninstall packages that a new solution does without."""

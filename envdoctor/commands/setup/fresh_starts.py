@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple, Sequence
 
+from envdoctor.commands.errors import UsageError
 from envdoctor.commands.setup import command, pythons
 from envdoctor.commands.setup.project import Project
 from envdoctor.commands.setup.solving import Solution
@@ -20,7 +21,7 @@ class FreshStart(NamedTuple):
     why: str
 
 
-def called_for(old: Solution, failures: Sequence[Failure]) -> FreshStart | None:
+def for_failures(old: Solution, failures: Sequence[Failure]) -> FreshStart | None:
     """Return the new start that the failures in the main code call for, if there is one."""
     main = [each for each in failures if each.imported.is_main]
     return _on_an_older_python(old, main) or _with_another_torch(old, main)
@@ -55,9 +56,9 @@ def _with_another_torch(old: Solution, failures: Sequence[Failure]) -> FreshStar
 
 
 def _resolved(project: Project) -> Solution | None:
-    """Return the solution for a project, if it has one."""
+    """Return the solution for a project; None if it has none, or the index does not answer."""
     try:
         with status("Resolving") as show_step:
             return command.resolve(project._replace(show_step=show_step), dry_run=False)
-    except NoSolution:
+    except (NoSolution, UsageError):
         return None

@@ -28,6 +28,7 @@ from envdoctor.findings.install import TORCH_MISSING
 from envdoctor.findings.interpreters import WRONG_INTERPRETER
 from envdoctor.findings.requirements import REQUIREMENT_CONFLICT
 from envdoctor.findings.runtimes import RUNTIME_CPU_ONLY
+from envdoctor.host.files import describe_error
 from envdoctor.model.diagnosis import ERROR, Step
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.output.progress import status
@@ -84,7 +85,7 @@ class Installation:
     def carry_out(self, ignore: Collection[str]) -> Report:
         """Install, try, write the lock file, and return the report. Raises UsageError."""
         with environment.removed_on_failure(self._project.environment, self._dialogue.say):
-            attempt = self._with_a_fresh_start(self._best_attempt(self._first))
+            attempt = self._with_a_fresh_start(self._best_attempt(), ignore)
             checked = self._check(attempt, ignore)
             builds = self._installer.failures
             seen = list(leftovers.seen(attempt.solution, attempt.failures, builds, attempt.advisor))
@@ -93,35 +94,48 @@ class Installation:
         shown = reports.Trial(seen, attempt.failures)
         return reports.result(attempt.solution, checked, shown, self._edits, path, ignore)
 
-    def _with_a_fresh_start(self, attempt: _Attempt) -> _Attempt:
+    def _with_a_fresh_start(self, attempt: _Attempt, ignore: Collection[str]) -> _Attempt:
         """Return the attempt with another torch or another Python, if less fails with that."""
-        start = fresh_starts.called_for(attempt.solution, attempt.failures)
+        say = self._dialogue.say
+        start = fresh_starts.for_failures(attempt.solution, attempt.failures)
         if start is None:
             return attempt
-        self._dialogue.say(f"{start.why} Resolved again:")
-        for line in str(reports.proposal(start.solution, ())).splitlines():
-            self._dialogue.say(line)
-        if not self._dialogue.agrees("Make the environment anew with this?"):
+        say(f"{start.why} So the project was resolved anew.")
+        for line in ["", *str(reports.proposal(start.solution, ignore)).splitlines(), ""]:
+            say(line)
+        if not self._dialogue.agrees("Try this in place of the present environment?"):
             return attempt
         try:
-            self._clear()
-            retried = self._best_attempt(start.solution)
-            if retried.faults < attempt.faults:
+            first = environment.SetAside(self._project.environment)
+        except OSError as error:
+            say(
+                f"The present environment stays, as it cannot be set aside: {describe_error(error)}"
+            )
+            return attempt
+        other = Installation(start.solution, self._dialogue)
+        try:
+            retried = other._attempt_that_beats(attempt)
+            if retried:
+                self._installer, self._edits = other._installer, other._edits
                 return retried
+            say("That has not helped, so the first environment is put back.")
+            first.put_back()
+            return attempt
+        finally:
+            first.delete()
+
+    def _attempt_that_beats(self, earlier: _Attempt) -> _Attempt | None:
+        """Install and retry. Returns the attempt only if less fails in it than in another."""
+        try:
+            attempt = self._best_attempt()
         except UsageError as error:  # uv may be unable to fetch the Python.
             self._dialogue.say(str(error))
-        self._dialogue.say("That has not helped, so the first environment is made again.")
-        self._clear()
-        return self._attempt(attempt.solution)
+            return None
+        return attempt if attempt.faults < earlier.faults else None
 
-    def _clear(self) -> None:
-        """Empty the environment, with the edits that were made in it."""
-        self._installer.clear()
-        self._edits.clear()
-
-    def _best_attempt(self, first: Solution) -> _Attempt:
+    def _best_attempt(self) -> _Attempt:
         """Install and retry, and then try another release of each package that still fails."""
-        attempt = self._advised_attempt(first)
+        attempt = self._advised_attempt()
         lacking = dict.fromkeys(map(attempt.advisor.provider_without_history, attempt.failures))
         for name in [name for name in lacking if name][:_MOST_RETRIES]:
             attempt = self._with_an_earlier_release(name, attempt)
@@ -177,9 +191,9 @@ class Installation:
         self._dialogue.say("That has not helped, so the change is undone.")
         return self._attempt(old, solution)
 
-    def _advised_attempt(self, first: Solution) -> _Attempt:
+    def _advised_attempt(self) -> _Attempt:
         """Install and retry. A retry after which more imports fail is undone."""
-        attempt = self._attempt(first)
+        attempt = self._attempt(self._first)
         for _ in range(_MOST_RETRIES):
             solution = self._next_solution(attempt)
             if solution is None:

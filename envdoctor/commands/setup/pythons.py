@@ -36,7 +36,7 @@ class _Rank(NamedTuple):
     is_not_installed: bool
     is_not_the_projects: bool
     wheels_are_common_from: str
-    """That day, or the project's date if that is later."""
+    """The day from which most packages have wheels for it, or else the project's later date."""
     older: int
 
 

@@ -12,7 +12,6 @@ from envdoctor.commands.setup import dates, imported, name_bounds, stand_ins
 from envdoctor.commands.setup.solving import Solution
 from envdoctor.commands.setup.torch_choice import Used
 from envdoctor.commands.setup.trial import Failure, lacking_in
-from envdoctor.findings.companions import NUMPY_ABI
 from envdoctor.host.processes import Outcome
 from envdoctor.manifests.code_imports import standard_modules
 from envdoctor.model.diagnosis import Diagnosis, Step
@@ -245,10 +244,7 @@ class Advisor:
         terms, releases = self._terms, self._solution.releases
         name, numpy = self.importer(failure) or "", releases.get("numpy")
         day = releases[name].uploaded if name in releases else None
-        explanation = self.explanation(failure) if day else None
-        if not (
-            day and numpy and explanation and any(map(NUMPY_ABI.matches, explanation.findings))
-        ):
+        if not (day and numpy and failure.may_need_a_later_numpy):
             return
         later = terms.release_as_of(day, "numpy", f">{numpy.version},<2")
         if later:

@@ -61,9 +61,12 @@ class TorchChooser:
     def __init__(self, project: Project, hints: Hints) -> None:
         self._project, self._hints, self._matrix = project, hints, project.matrix
         declared = [need.want for need in merged(project.needs.declared).values()]
-        imported = sorted({each.distribution or "" for each in project.imports})
-        tied = [Want(name) for name in imported if self._matrix.stack.has_ended(name)]
-        self._allowed = self._releases_allowed_by([*declared, *hints.specifiers, *tied])
+        imported = sorted({each.distribution or "" for each in project.imports if each.is_main})
+        self._ended = list(filter(self._matrix.stack.needs_an_older_torch, imported))
+        """The imported packages that have no release for the later torches."""
+        self._allowed = self._releases_allowed_by(
+            [*declared, *hints.specifiers, *map(Want, self._ended)]
+        )
         of_the_date = [each for each in self._allowed if each.date <= project.date.day]
         self._meant = of_the_date[-1] if of_the_date else self._allowed[0]
         used = [Used(each.module, each.name) for each in project.imports]
@@ -224,6 +227,9 @@ class TorchChooser:
         )
         if lacking and build.torch != self._meant.torch:
             why += f" and has {lacking[0]}"
+        for name in self._ended:
+            if self._matrix.stack.works_beside(name, build.torch):
+                why += f", and that {name} works with"
         if self._project.described.python:
             why += f", on Python {self._project.described.python}"
         if self._hints.only_pypi:

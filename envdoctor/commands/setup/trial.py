@@ -25,6 +25,11 @@ _NO_LIBRARY = Pattern(
     "cannot open shared object file",
     matches=["libGL.so.1: cannot open shared object file: No such file or directory"],
 )
+_NUMPY_TOO_OLD = Pattern(
+    r"multiarray(?:_umath)? failed to import|compiled against API version|ndarray size changed",
+    matches=["ImportError: numpy.core.multiarray failed to import"],
+    misses=["Numba needs NumPy 1.21 or less"],
+)
 _LACKING = Pattern(
     r"No module named '(?P<missing>[\w.]+)'"
     r"|cannot import name '(?P<name>\w+)' from '(?P<module>[\w.]+)'"
@@ -57,6 +62,11 @@ class Failure(NamedTuple):
     def lacks_a_library(self) -> bool:
         """Whether a shared library was not found."""
         return bool(_NO_LIBRARY.search(self.error))
+
+    @property
+    def may_need_a_later_numpy(self) -> bool:
+        """Whether a compiled module has failed as it does beside a NumPy that is too old."""
+        return bool(_NUMPY_TOO_OLD.search(self.error))
 
     @property
     def lacking(self) -> Optional[tuple[str, Optional[str]]]:

@@ -110,6 +110,7 @@ class Frame(Evaluator):
         if module == "__future__":
             self.scope.source.defers_annotations |= any(a.name == "annotations" for a in node.names)
             return
+        self.importer.guesses += module.startswith(".")  # It reaches above the top package.
         is_there = not module.startswith(".") and self.importer.import_module(module, *place)
         for alias in node.names:
             if alias.name == "*":
