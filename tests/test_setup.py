@@ -1163,6 +1163,7 @@ def test_an_import_under_a_condition_counts_only_where_that_holds(index, setup):
     assert (run.code, run.packages["einops"]) == (1, "0.7.0")
 
 
+@pytest.mark.skipif(not (3, 9) <= sys.version_info < (3, 14), reason="torch 2.8 has no wheel")
 def test_a_misread_version_of_torchvision_gets_the_names_that_it_asks_for(index, setup, folder):
     files = {"torchvision/__init__.py": "__version__ = '0.23.0'", "torchvision/ops/misc.py": ""}
     index.wheel("torch", "2.8.0", "2025-08-06")
