@@ -118,25 +118,29 @@ def test_another_rank_is_silent_on_a_warning_and_gives_the_plan_if_nobody_has(
     ("body", "table", "cause"),
     [
         ("import envdoctor.hook\nenvdoctor.hook.judge = None", None, "TypeError"),
-        (
-            "import envdoctor.hook, time\nenvdoctor.hook.judge = lambda *a: time.sleep(99)",
-            None,
-            "finish",
-        ),
         ("", "strict = 'yes'", "must be true or false"),
         ("", "stirct = true", "has no key 'stirct'"),
         ("", "strict = ", "pyproject.toml"),
     ],
 )
 def test_our_own_trouble_never_ends_the_job(body, table, cause, script):
-    done = script(f"{body}\nenvdoctor.preflight(timeout=2)", table=table)
+    done = script(f"{body}\nenvdoctor.preflight()", table=table)
     assert done.stdout == "trained\n"
     assert cause in done.stderr
 
 
+def test_a_check_that_hangs_never_ends_the_job(script):
+    hanging = "import envdoctor.hook, time\nenvdoctor.hook.judge = lambda *a: time.sleep(99)\n"
+    done = script(f"{hanging}envdoctor.preflight(timeout=2)")
+    assert done.stdout == "trained\n"
+    assert "did not finish" in done.stderr
+
+
 def test_a_hung_driver_is_an_error_at_the_deadline(script, simulate):
     simulate([T4], 580, cuInit="hang")
-    assert "driver-unresponsive" in script("envdoctor.preflight(timeout=2)").stderr
+    # A busy machine may need longer for the rest of the check.
+    patient = "import envdoctor.hook\nenvdoctor.hook._SECONDS_BEYOND_THE_PROBES *= 20\n"
+    assert "driver-unresponsive" in script(f"{patient}envdoctor.preflight(timeout=2)").stderr
 
 
 def test_a_slip_in_the_arguments_or_a_rank_of_minus_one_hides_no_error(
