@@ -555,3 +555,36 @@ def test_run_stops_only_a_script_that_imports_the_failing_part(module, code, env
     (tmp_path / "train.py").write_text(f"print('started')\nimport {module}")
     result = doctor("run", "--", env.python, tmp_path / "train.py")
     assert (result.code, result.out) == (code, "" if code else "started\n")
+
+
+def lazy_hub(env, version, name):
+    start = (
+        "def _attach(table):\n"
+        "    def get(name):\n"
+        "        if name not in table['download']:\n"
+        "            raise AttributeError(name)\n"
+        "    return get, dir\n"
+        f"_TABLE = {{'download': [{name!r}]}}\n"
+        "__getattr__, __dir__ = _attach(_TABLE)\n"
+    )
+    files = {"huggingface_hub/__init__.py": start, "huggingface_hub/download.py": f"{name} = 1"}
+    install(env, f"huggingface_hub {version}", files)
+
+
+@pytest.mark.parametrize(
+    ("version", "offered", "wanted", "is_reported"),
+    [
+        ("99.0", "other", "cached_download", True),
+        ("0.27.0.dev0", "other", "cached_download", True),
+        ("99.0", "cached_download", "cached_download", False),
+        ("99.0", "other", "in_no_release", False),
+        ("0.25.0.dev0", "other", "cached_download", False),
+    ],
+)
+def test_a_lazy_release_outside_the_history_lacks_what_the_one_before_lacked(
+    version, offered, wanted, is_reported, bare
+):
+    lazy_hub(bare, version, offered)
+    install(bare, "app 1.0", {"app.py": f"from huggingface_hub import {wanted}"})
+    reported = [each.wanted for each in follow(bare).failures]
+    assert reported == ([f"huggingface_hub.{wanted}"] if is_reported else [])

@@ -143,6 +143,11 @@ class Names:
         """Whether this release was read."""
         return bool(self._release(normal_name(package), version))
 
+    def version_before(self, package: str, version: str) -> str | None:
+        """Return the last version that was read and has lower numbers than this one."""
+        earlier = [each for each in self.versions(package) if numbers(each) < numbers(version)]
+        return earlier[-1] if earlier else None
+
     def releases(self, package: str) -> list[Release]:
         """Return the releases that were read, oldest first."""
         package = normal_name(package)

@@ -410,8 +410,10 @@ class Providers:
         else:
             return False
         source = self.modules.source(nearest.name)
-        if source is None or source.is_lazy or wanted in _IN_EVERY_MODULE:
+        if source is None or wanted in _IN_EVERY_MODULE:
             return False
+        if source.is_lazy:
+            return nearest.name == module and self._lazy_module_lacks(module, wanted)
         exports = self._exports(nearest.name)
         if nearest.name == module and _MIGRATION in self.modules.text(nearest):
             return not (wanted in exports.names or self._may_be_migrated(module, wanted))
@@ -423,6 +425,25 @@ class Providers:
         if wanted in exports.names or wanted in source.uncertain or self._is_served(nearest.name):
             return False
         return not self.is_patched_in(Lack(nearest.name, wanted), [top_of(module)])
+
+    def _lazy_module_lacks(self, module: str, name: str) -> bool:
+        """Whether a lazy module, in a release that the history does not have, lacks a name.
+
+        Its hook may serve names that no table lists. So it is judged only for a name that some
+        release had, and that the release before it certainly lacked.
+        """
+        owner = self.owner(module)
+        if owner is None or self.is_judged_by_history(module) or not self.is_recorded(module):
+            return False
+        earlier = self.names.version_before(owner.name, owner.version)
+        if earlier is None or self.names.has(earlier, module, name) is not Answer.NO:
+            return False
+        if not self.names.presence(module, name).yes:
+            return False
+        exports = self._exports(module)
+        if exports.is_open or name in exports.names or name in exports.uncertain:
+            return False
+        return not self.is_patched_in(Lack(module, name), [top_of(module)])
 
     def _installs_a_hook(self, source: ModuleSource) -> bool:
         """Whether a module imports one that adds an import hook, which may then fill it."""
