@@ -82,10 +82,12 @@ _SIGNS_OF_A_TOKEN = (
     *("pypi-ag", "nvapi-", "eyj", "akia", "asia"),
 )
 _AWS_KEY_ID = r"A[KS]IA[A-Z0-9]{16}"
+_MODULE_WITH_THAT_PREFIX = r"hf(?:_[a-z]{1,15}){1,6}\."
 _TOKEN_OF_A_KNOWN_SERVICE = Pattern(
-    rf"(?<![A-Za-z0-9]){_TOKEN_PREFIX}[\w.-]{{0,40}}?[A-Za-z0-9]{{16}}[\w.-]*|{_AWS_KEY_ID}",
-    matches=["hf_" + "x" * 20, "AKIA" + "X" * 16],
-    misses=["hf_hub_download", "task-" + "x" * 20],
+    rf"(?<![A-Za-z0-9])(?!{_MODULE_WITH_THAT_PREFIX})"
+    rf"{_TOKEN_PREFIX}[\w.-]{{0,40}}?[A-Za-z0-9]{{16}}[\w.-]*|{_AWS_KEY_ID}",
+    matches=["hf_" + "x" * 20, "hf_" + "x" * 20 + ".", "hf_oauth_" + "x" * 20, "AKIA" + "X" * 16],
+    misses=["hf_hub_download", "hf_api.RepositoryNotFoundError", "task-" + "x" * 20],
 )
 MAY_HOLD_A_SECRET = Pattern(
     rf"[:=]|--|A[KS]IA|earer|EARER|{_TOKEN_PREFIX}",
