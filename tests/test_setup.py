@@ -420,6 +420,33 @@ def test_torch_comes_from_its_own_index_or_else_from_pypi(
     assert ("cannot be reached" in run.report["plan"]["changes"][0]) != is_there
 
 
+@pytest.mark.parametrize(
+    ("page_folder", "wheels"),
+    [
+        ("", {"torch": "1.8.1+cu111", "torchvision": "0.9.1+cu111", "torchaudio": "0.8.1"}),
+        ("cu113", {"torch": "1.10.1+cu113", "torchaudio": "0.10.1+cu113"}),
+    ],
+)
+def test_an_old_torch_comes_from_its_page_of_links(
+    page_folder, wheels, index, setup, folder, monkeypatch
+):
+    pins = {name: version.partition("+")[0] for name, version in wheels.items()}
+    index.wheel("setuptools", "60.0", "2021-01-01")
+    with DatedIndex() as own:
+        own.page_folder = page_folder
+        for name, version in wheels.items():
+            index.wheel(name, pins[name], "2021-03-25")
+            own.wheel(name, version, "2021-03-25")
+        monkeypatch.setattr(load(), "indexes", load().indexes._replace(root=own.root))
+        lines = "".join(f"{name}=={version}\n" for name, version in pins.items())
+        run = setup(lines, *DRY, "--python-version", "3.9", "--gpu", "A100")
+        (command,) = [each for each in run.report["plan"]["commands"] if "--find-links" in each]
+        subprocess.run([UV, "venv", "--python", sys.executable, folder / ".venv"], check=True)
+        subprocess.run(command, shell=True, check=True)
+    frozen = subprocess.check_output([UV, "pip", "freeze", "--python", folder / ".venv"], text=True)
+    assert dict(line.split("==") for line in frozen.split()) == wheels
+
+
 class Terminal(io.StringIO):
     def isatty(self):
         return True

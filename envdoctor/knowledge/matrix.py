@@ -179,6 +179,14 @@ class Matrix:
             if row["platform"] == platform and torch in (None, row["torch"])
         ]
 
+    def tag_on_index(self, build: rows.Build, name: str, version: str) -> str:
+        """Return what follows the version of torch or a companion on a build's index, as +cu118."""
+        companion = self.companions.get(name)
+        is_tagged = companion is None or (
+            build.companions_tagged and numbers(version) >= numbers(companion.tagged_since)
+        )
+        return f"+{build.variant}" if is_tagged else ""
+
     def is_complete_for(self, torch: str, variant: str, platform: str) -> bool:
         """Whether this build, if PyTorch's indexes had it, would be sure to have a row."""
         return any(

@@ -78,11 +78,6 @@ class Build(NamedTuple):
         """The version with its tag, such as 2.1.0+cu118. A macOS build has no tag."""
         return self.torch if self.variant == "macos" else f"{self.torch}+{self.variant}"
 
-    @property
-    def companion_tag(self) -> str:
-        """What follows a companion's version on this build's index, such as +cu118."""
-        return f"+{self.variant}" if self.companions_tagged else ""
-
 
 class Companion(NamedTuple):
     """torchvision or torchaudio, and the versions at which its ties to torch changed."""
@@ -107,6 +102,10 @@ class Indexes(NamedTuple):
     least_strict_pip: str = ""
     least_strict_uv: str = ""
     first_day_of_isolated_builds: str = ""
+
+    def page_of(self, build: Build) -> str:
+        """Return the address of the page of links that lists an old build."""
+        return f"{self.root}/{build.page}"
 
 
 class Conda(NamedTuple):

@@ -12,7 +12,7 @@ from envdoctor.knowledge.matrix import Matrix
 from envdoctor.knowledge.rows import Build
 from envdoctor.model.diagnosis import Step
 from envdoctor.model.snapshot import DamageKind, Snapshot
-from envdoctor.model.versions import numbers, public
+from envdoctor.model.versions import public
 from envdoctor.plan.change import Change
 
 
@@ -154,7 +154,7 @@ class _BuildInstalls:
             return install
         build, root = self._build, self._matrix.indexes.root
         if build.index == "find-links":
-            return install._replace(find_links=f"{root}/{build.page}")
+            return install._replace(find_links=self._matrix.indexes.page_of(build))
         if self._takes_only_the_index():
             return install._replace(index_url=f"{root}/{build.variant}")
         _torch, *companions = self._requirements
@@ -173,11 +173,7 @@ class _BuildInstalls:
         """Whether a pin's wheel comes from the index, and has a +variant tag there."""
         if pin.from_pypi or not self._uses_index:
             return False
-        companion = self._matrix.companions.get(pin.name)
-        if companion is None:
-            return True
-        is_recent = numbers(pin.version) >= numbers(companion.tagged_since)
-        return is_recent and self._build.companions_tagged
+        return bool(self._matrix.tag_on_index(self._build, pin.name, pin.version))
 
     def _needs_force(self, pin: Pin) -> bool:
         """Whether pip would find a pin met by a wheel that is wrong or damaged."""

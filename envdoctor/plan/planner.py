@@ -138,7 +138,7 @@ class _Repair:
         pin = companion_pin("torchvision", build, snapshot.python.value.version, self._matrix)
         if pin is None:
             return None
-        tag = "" if build.pypi else build.companion_tag
+        tag = "" if build.pypi else self._matrix.tag_on_index(build, pin.name, pin.version)
         return f"If you need torchvision, add {pin.requirement}{tag} to the command."
 
     def _moving_on(self, switch: Option | None) -> Iterator[Alternative]:

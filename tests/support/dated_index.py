@@ -60,6 +60,8 @@ class DatedIndex(ThreadingHTTPServer):
         self.url = f"{self.root}/simple"
         self.files, self.listings, self.asked = {}, {}, []
         self.gives_dates = True
+        self.page_folder = None
+        """Where a page of links to all its files lies, as on PyTorch's server."""
         self.on_request = lambda path: None
 
     def __enter__(self):
@@ -104,6 +106,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.on_request(self.path)
         folder, _, name = unquote(self.path).strip("/").rpartition("/")
         body, kind = self.server.files.get(name), "application/octet-stream"
+        if name.endswith(".html"):
+            body = "".join(f'<a href="/files/{file}">{file}</a>' for file in self.server.files)
+            body, kind = body.encode() if folder == self.server.page_folder else None, "text/html"
         if folder == "simple" and name in self.server.listings:
             files = self.server.listings[name]
             if not self.server.gives_dates:

@@ -55,7 +55,7 @@ def _requirements_file(snapshot: Snapshot, matrix: Matrix) -> list[str]:
     tags = dict.fromkeys(filter(None, (variant_tag(package.version) for package in packages)))
     lines = [f"--extra-index-url {matrix.indexes.root}/{tag}" for tag in tags]
     if build and build.page and tags:
-        lines.append(f"--find-links {matrix.indexes.root}/{build.page}")
+        lines.append(f"--find-links {matrix.indexes.page_of(build)}")
     # With ==, pip would take an installed 2.14.1+cu126 for 2.14.1.
     lines += [f"{p.name}==={p.version}  # {p.variant or 'as it was'}" for p in packages]
     for other in snapshot.distributions.get() or ():

@@ -117,10 +117,10 @@ class Steps:
     def torch_index_options(self) -> list[str]:
         """Return the options with which uv looks at PyTorch's index, and then at the user's."""
         assert self._solution.torch
-        build = self._solution.torch.build
-        index = NamedIndex.of_variant(build.variant, self._project.matrix).url
-        place = ["--find-links", build.page] if build.page else ["--index", index]
-        return [*place, *_EACH_INDEX_IN_TURN]
+        build, matrix = self._solution.torch.build, self._project.matrix
+        if build.page:
+            return ["--find-links", matrix.indexes.page_of(build), *_EACH_INDEX_IN_TURN]
+        return ["--index", NamedIndex.of_variant(build.variant, matrix).url, *_EACH_INDEX_IN_TURN]
 
     def own_install(self, text: str) -> InstallStep:
         """Return the step that links the project itself into the environment."""
@@ -136,10 +136,9 @@ class Steps:
         torch, versions = self._solution.torch, self._solution.versions
         if torch is None:
             return {}
+        matrix = self._project.matrix
         return {
-            name: torch.build.label
-            if name == "torch"
-            else versions[name] + torch.build.companion_tag
+            name: versions[name] + matrix.tag_on_index(torch.build, name, versions[name])
             for name in self._on_torchs_index()
         }
 
