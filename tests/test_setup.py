@@ -16,7 +16,7 @@ import pytest
 
 from envdoctor import cli, explain
 from envdoctor.commands.errors import UsageError
-from envdoctor.commands.setup import dates, fresh_starts, pythons, retries, uv_program
+from envdoctor.commands.setup import dates, fresh_starts, pythons, resolver, retries, uv_program
 from envdoctor.installers.pins import NamedIndex
 from envdoctor.knowledge.matrix import load
 from envdoctor.model.versions import satisfies
@@ -1420,3 +1420,98 @@ def test_numpy_does_not_come_forward_for_a_package_that_wants_an_older_one(index
     index.wheel("jit", "0.5", "2024-11-30", files={"jit/__init__.py": refusal})
     run = setup("numpy==1.22.3\njit==0.5\n", *YES, files={"main.py": "import jit"})
     assert (run.code, run.packages["numpy"]) == (1, "1.22.3")
+
+
+def test_a_subfolder_with_all_the_code_has_the_main_dependency_file(index, setup, folder):
+    index.wheel("einops", "0.3.0", "2020-09-01")
+    index.wheel("einops", "0.8.0", "2024-04-01")
+    index.wheel("unimported", "1.0", "2020-09-01")
+    inner = {"net/requirements.txt": "einops\nunimported\n", "net/train.py": "import einops"}
+    commit(folder, "2021-01-01", inner)
+    commit(folder, "2025-01-01", {"README.md": "Hello"})
+    run = setup(None, *DRY)
+    assert run.packages == {"einops": "0.3.0", "unimported": "1.0"}
+    assert "net/requirements.txt line 2" in run.out
+    commit(folder, "2025-01-01", {"main.py": "import einops"})
+    assert setup(None, *DRY).packages == {"einops": "0.8.0"}
+
+
+def test_a_subfolders_pin_gives_way_before_an_imported_package_and_is_named(index, setup):
+    index.wheel("six", "1.0", "2020-01-01")
+    index.wheel("scikit-image", "0.20.0", "2023-03-01", "pillow>=9")
+    index.wheel("scikit-image", "0.15.0", "2019-03-01", tag="cp27-cp27m-win32")
+    index.wheel("pillow", "8.0.0", "2020-10-01")
+    index.wheel("pillow", "9.2.0", "2022-07-01")
+    files = {"main.py": "import six", "eval/score.py": "import skimage, PIL"}
+    files["eval/requirements.txt"] = "scikit-image==0.15.0\npillow==8.0.0\n"
+    run = setup("six\n", *DRY, files=files)
+    assert run.packages == {"six": "1.0", "scikit-image": "0.20.0", "pillow": "9.2.0"}
+    changed = [each.split()[0] for each in run.report["plan"]["changes"]]
+    assert changed == ["scikit-image==0.15.0", "pillow==8.0.0"]
+
+
+def test_an_extension_follows_torch_to_a_release_with_a_prebuilt_wheel(index, setup, tmp_path):
+    index.wheel("torch", "2.8.0", "2025-08-06")
+    index.wheel("setuptools", "60.0", "2021-12-20")
+    index.source("flash-attn", "2.3.3", "2023-10-25", ran=tmp_path / "ran")
+    index.source("flash-attn", "2.8.1", "2025-07-09", ran=tmp_path / "ran")
+    index.wheel("torch", "2.7.1", "2025-06-04")
+    run = setup("torch\nflash-attn==2.3.3\n", *DRY, "--gpu", "RTX 5090", day="2023-11-19")
+    commands = "\n".join(run.report["plan"]["commands"])
+    assert "/flash_attn-2.8.3+cu12torch2.7cxx11abiTRUE-cp310-" in commands
+    assert " --build " not in commands
+    assert "flash-attn==2.3.3 (requirements.txt line 2) -> ==2.8.3" in run.out
+
+
+@pytest.mark.skipif(sys.version_info < (3, 9), reason="uv takes no Python before it")
+def test_a_package_that_does_not_build_moves_to_a_python_with_its_wheel(
+    index, setup, folder, tmp_path, monkeypatch
+):
+    older = f"3.{sys.version_info[1] - 1}"  # The running Python stands in for it too.
+    present = {
+        each: pythons.InstalledPython(f"{each}.9", sys.executable) for each in (older, PYTHON)
+    }
+    monkeypatch.setattr(pythons, "installed", lambda listing: present)
+    tag = "cp{0}{1}-cp{0}{1}-linux_{2}".format(*sys.version_info[:2], platform.machine())
+    index.source("codec", "1.0", "2019-01-01", ran=tmp_path / "ran", tool="os; 1 / 0")
+    index.wheel("codec", "2.0", dates.today(), tag=tag)
+    files = {"main.py": "import codec", ".python-version": older}
+    run = setup("codec\n", "--yes", "--json", day=dates.of_python(older), files=files)
+    assert f"codec does not build here, and has a wheel for Python {PYTHON}" in run.err
+    assert (run.report["verdict"], run.packages) == ("healthy", {"codec": "2.0"})
+    assert run.report["resolved"]["python"] == PYTHON
+    assert untracked(folder) == ["envdoctor-lock.txt", ".venv/"]
+
+
+@pytest.mark.parametrize(("file", "code"), [("main.py", 1), ("old/tool.py", 0)])
+def test_imports_that_wait_for_a_build_are_not_blamed_on_versions(file, code, index, setup):
+    for tool in ("setuptools", "wheel"):
+        index.wheel(tool, "60.0", "2021-12-20")
+    index.wheel("mmdet", "3.3.0", "2024-01-01", files={"mmdet/__init__.py": "import apex"})
+    files = {"run.py": "", "README.md": "", "old/fast.py": "import apex", file: "import mmdet"}
+    run = setup("mmdet\n", *YES, files=files)
+    titles = {each["title"]: each["id"] for each in run.report["findings"]}
+    assert titles["Importing mmdet fails until apex is installed."] == "build-needed"
+    assert not {"package-missing", "package-version-clash"} & {*titles.values()}
+    assert run.code == code
+
+
+def test_a_builds_warnings_are_not_given_as_the_cause_of_its_failure():
+    output = (
+        "error: Failed to build `av==7.0.1`\n  [stdout]\n  running config\n"
+        "  Could not find libavformat with pkg-config.\n\n  [stderr]\n"
+        "  warning: build_py: byte-compiling is disabled, skipping.\n\nhint: Build failures\n"
+    )
+    cause = "Failed to build `av==7.0.1`: Could not find libavformat with pkg-config."
+    assert resolver.causes_in(output) == cause
+
+
+@pytest.mark.parametrize(
+    ("name", "packages"), [("Logger", {}), ("program", {"tensorboard": "2.0"})]
+)
+def test_a_script_in_a_package_may_import_the_file_beside_it(name, packages, index, setup):
+    index.wheel("six", "1.0", "2020-01-01")
+    index.wheel("tensorboard", "2.0", "2020-01-01")
+    files = {"net/__init__.py": "", "net/tensorboard.py": "class Logger: pass"}
+    files["net/train.py"] = f"from tensorboard import {name}\nif __name__ == '__main__': pass"
+    assert setup("six\n", *DRY, files=files).packages == {"six": "1.0", **packages}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import pkgutil
+import posixpath
 import sys
 from typing import Iterable, Iterator, Sequence
 
@@ -29,6 +30,9 @@ _ASIDE = Pattern(
     matches=["tests/a.py", "pkg/docs/conf.py", "documentation/a.py", "ops/setup.py", "test_io.py"],
     misses=["test.py", "demo.py", "latest/a.py"],
 )
+_DEFINED = Pattern(
+    r"(?m)^(?:class|def) +(\w+)", matches={"class Logger:": "Logger"}, misses=["  def log(self):"]
+)
 
 
 class CodeImports:
@@ -47,6 +51,8 @@ class CodeImports:
         """Every import of each file that is not aside, and of each example."""
         every = [(file, each) for file in files for each in self._read(file)]
         every = [(file, e) for file, e in every if not self._own.has(e.module, e.name, file)]
+        neighbours = {(file, e.module) for file, e in every if self._is_of_a_neighbour(e, file)}
+        every = [(file, each) for file, each in every if (file, each.module) not in neighbours]
         examples = set(filter(_EXAMPLE.search, self._needs))
         main = MainCode(folder, files, self._own_needs(), examples)
         self._main_files = main.files
@@ -72,6 +78,21 @@ class CodeImports:
         """Whether a folder holds main code, or lies in none of the other projects."""
         is_of_another = any(f"{folder}/".startswith(f"{each}/") for each in self.other_projects)
         return not is_of_another or any(file.startswith(f"{folder}/") for file in self._main_files)
+
+    def _is_of_a_neighbour(self, imported: ThirdPartyImport, file: str) -> bool:
+        """Whether a script inside a package takes a name that the file beside it defines.
+
+        Run by its path, it finds that file before an installed package of the same name.
+        """
+        beside = posixpath.join(posixpath.dirname(file), f"{imported.module}.py")
+        if beside == file or beside not in self._needs or not imported.name:
+            return False
+        script, neighbour = (
+            read_bytes(os.path.join(self._folder, each)) for each in (file, beside)
+        )
+        return b"__main__" in script and imported.name in _DEFINED.findall(
+            neighbour.decode(errors="replace")
+        )
 
     def _of_copies(self, imports: list[tuple[str, ThirdPartyImport]]) -> set[ThirdPartyImport]:
         """Return the imports with which a copy of another project means its own packages.

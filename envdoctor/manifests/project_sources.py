@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import posixpath
+from collections import Counter
 from contextlib import contextmanager
 from typing import Iterator, Mapping, NamedTuple, Sequence
 
@@ -107,23 +108,33 @@ class ProjectSources:
         """Yield the main dependency file, and then the others as optional.
 
         It is the first that asks for anything: of those that the instructions name, then of the
-        usual names, then of the rest.
+        usual names, then of the rest, and then of the subfolder that holds most of the code.
         """
         further = filter(_FURTHER_FILE.compiled.fullmatch, self._files)
         usual = [file for file in _USUAL_FILES if file in self._files]
         instructed = [f for f in self._instructed_files if f in self._files]
         first = [f for f in instructed if f in usual or not usual]
-        files = list(dict.fromkeys([*first, *usual, *instructed, *further]))
+        files = [*first, *usual, *instructed, *further, *self._beside_most_of_the_code()]
+        files = list(dict.fromkeys(files))
         has_main = False
         for file in files[:_MOST_OF_A_KIND]:
             is_optional = has_main or bool(_NOT_FOR_RUNNING.search(file))
             known_problems = len(self.problems)
             with self._reading(file) as path:
-                source = Source(file, Origin.DEPENDENCY_FILE, read(path, self._markers))
+                source = Source(file, Origin.DEPENDENCY_FILE, read(path, self._markers, file))
                 has_main |= bool(source.wants) and not is_optional
                 yield source._replace(is_optional=is_optional)
             if is_optional:
                 del self.problems[known_problems:]
+
+    def _beside_most_of_the_code(self) -> list[str]:
+        """Return the usual files of a subfolder with most of the code, if the top has no code."""
+        code = [file for file in self._files if file.endswith(".py")]
+        if not code or any("/" not in file for file in code):
+            return []
+        ((folder, number),) = Counter(file.partition("/")[0] for file in code).most_common(1)
+        paths = (f"{folder}/{name}" for name in _USUAL_FILES)
+        return [path for path in paths if path in self._files] if number > len(code) / 2 else []
 
     def _pyproject(self) -> Iterator[Source]:
         """Note pyproject.toml's name and build requirements, and yield its extras."""

@@ -59,11 +59,11 @@ _OF_ANOTHER_KIND = (
 _MOST_FAULTS_OF_ANY_FILE = 10
 
 
-def read(path: str, markers: Mapping[str, str]) -> Manifest:
+def read(path: str, markers: Mapping[str, str], shown_as: str | None = None) -> Manifest:
     """Return what a dependency file asks for on the machine that PEP 508 `markers` describe.
 
     A file of no other format is read as requirements.txt, unless it is plainly something else.
-    Raises OSError or Unreadable.
+    Its lines are cited under `shown_as`, or else under its name. Raises OSError or Unreadable.
     """
     text, manifest = read_file(path), Manifest()
     folder, name = os.path.split(os.path.abspath(path))
@@ -76,9 +76,9 @@ def read(path: str, markers: Mapping[str, str]) -> Manifest:
     try:
         if module:
             reader = import_module(f"envdoctor.manifests.{module}")
-            reader.read(text, name, folder, manifest, markers)
+            reader.read(text, shown_as or name, folder, manifest, markers)
         else:
-            lines = requirements.numbered(text, name)
+            lines = requirements.numbered(text, shown_as or name)
             manifest.wants.extend(
                 requirements.InstallReader(manifest, markers).install(lines, [folder])
             )

@@ -7,9 +7,7 @@ import os
 from typing import Iterable, Iterator
 
 from envdoctor.commands.timeouts import DEFAULT_TIMEOUT
-from envdoctor.host.processes import Children
 from envdoctor.probes.python import interpreter
-from envdoctor.probes.python.target import Target, start_python
 
 
 class InstalledFiles:
@@ -26,9 +24,7 @@ class InstalledFiles:
 
 def _install_folders(executable: str) -> set[str]:
     """Return the folders for a Python's packages and scripts; none if it does not answer."""
-    target = Target(executable, chosen_by="fix")
-    with Children(DEFAULT_TIMEOUT) as children:
-        answer = interpreter.read(start_python(children, target), target).get()
+    answer = interpreter.ask(executable, DEFAULT_TIMEOUT).get()
     if answer is None:
         return set()
     sites = {entry for entry in answer.path if entry.endswith(("site-packages", "dist-packages"))}

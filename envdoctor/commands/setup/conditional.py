@@ -12,7 +12,6 @@ from typing import Any, Collection, Iterator
 
 from envdoctor.commands.setup.project import Project
 from envdoctor.commands.timeouts import DEFAULT_TIMEOUT
-from envdoctor.host.processes import Children
 from envdoctor.manifests.code_imports import standard_modules
 from envdoctor.model.needs import ThirdPartyImport
 from envdoctor.parse.python_source import Need
@@ -22,7 +21,6 @@ from envdoctor.probes.python.imports.modules import Module, top_of
 from envdoctor.probes.python.imports.providers import Providers
 from envdoctor.probes.python.imports.replay.importer import Importer, OutOfBudget
 from envdoctor.probes.python.imports.replay.values import UNKNOWN, Reference
-from envdoctor.probes.python.target import Target, start_python
 
 _MOST_FILES_LOOKED_AT = 20_000
 
@@ -44,9 +42,7 @@ def with_reached_imports(project: Project, python: str) -> Project:
 
 def _providers_of(python: str, project: Project) -> Providers | None:
     """Return what a Python has installed; None if it does not answer, which its check reports."""
-    target = Target(python, chosen_by="setup")
-    with Children(DEFAULT_TIMEOUT) as children:
-        answer = interpreter.read(start_python(children, target), target).get()
+    answer = interpreter.ask(python, DEFAULT_TIMEOUT).get()
     if answer is None:
         return None
     installed = InstalledDistributions(answer)

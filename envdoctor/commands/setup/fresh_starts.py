@@ -5,13 +5,15 @@ from __future__ import annotations
 from typing import NamedTuple, Sequence
 
 from envdoctor.commands.errors import UsageError
-from envdoctor.commands.setup import command, pythons
+from envdoctor.commands.setup import command, imported, pythons
 from envdoctor.commands.setup.project import Project
 from envdoctor.commands.setup.solving import Solution
 from envdoctor.commands.setup.terms import NoSolution
 from envdoctor.commands.setup.trial import Failure
 from envdoctor.model.versions import numbers
 from envdoctor.output.progress import status
+
+_MOST_LATER_PYTHONS = 3
 
 
 class FreshStart(NamedTuple):
@@ -21,10 +23,24 @@ class FreshStart(NamedTuple):
     why: str
 
 
-def for_failures(old: Solution, failures: Sequence[Failure]) -> FreshStart | None:
-    """Return the new start that the failures in the main code call for, if there is one."""
-    main = [each for each in failures if each.imported.is_main]
-    return _on_an_older_python(old, main) or _with_another_torch(old, main)
+def for_failures(
+    old: Solution, failures: Sequence[Failure], unbuilt: Sequence[str]
+) -> FreshStart | None:
+    """Return the new start that the failures in the main code call for, if there is one.
+
+    `unbuilt` names the packages whose builds have failed.
+    """
+    main, project = [each for each in failures if each.imported.is_main], old.terms.project
+    missed = [
+        name
+        for name in unbuilt
+        if any(imported.brings(name, each.imported, project) for each in main)
+    ]
+    return (
+        _on_an_older_python(old, main)
+        or _with_another_torch(old, main)
+        or _on_a_python_with_wheels(old, missed)
+    )
 
 
 def _on_an_older_python(old: Solution, failures: Sequence[Failure]) -> FreshStart | None:
@@ -53,6 +69,32 @@ def _with_another_torch(old: Solution, failures: Sequence[Failure]) -> FreshStar
     if new is None or new.versions.get("torch") == old.versions.get("torch"):
         return None
     return FreshStart(new, f"{lacking[0].place} uses {lacking[0].wanted}, which is not there.")
+
+
+def _on_a_python_with_wheels(old: Solution, unbuilt: Sequence[str]) -> FreshStart | None:
+    """Return the start on the next Python for which most of these packages have a wheel."""
+    project, present = old.terms.project, old.terms.python
+    if project.described.python or not unbuilt:
+        return None
+
+    def with_wheels(python: str) -> list[str]:
+        """Return the packages whose failed release, or a later one, has a wheel for a Python."""
+        floors = {name: f">={old.releases[name].version}" for name in unbuilt}
+        oldest = project.resolver.oldest
+        return [name for name, floor in floors.items() if oldest(name, floor, python, True)]
+
+    allowed = pythons.allowed(project.needs, project.pythons, project.matrix)
+    later = [each for each in allowed if numbers(each) > numbers(present)][:_MOST_LATER_PYTHONS]
+    try:
+        served = {python: with_wheels(python) for python in later}
+    except UsageError:  # The index does not answer.
+        return None
+    best = max(served, key=lambda python: len(served[python]), default=None)
+    if best is None or not served[best]:
+        return None
+    new = _resolved(project._replace(only_pythons=[best]))
+    why = f"{served[best][0]} does not build here, and has a wheel for Python {best}."
+    return FreshStart(new, why) if new else None
 
 
 def _resolved(project: Project) -> Solution | None:

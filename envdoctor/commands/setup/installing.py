@@ -30,6 +30,7 @@ from envdoctor.findings.requirements import REQUIREMENT_CONFLICT
 from envdoctor.findings.runtimes import RUNTIME_CPU_ONLY
 from envdoctor.host.files import describe_error
 from envdoctor.model.diagnosis import ERROR, Step
+from envdoctor.model.fact import known
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.output.progress import status
 from envdoctor.report import Report
@@ -97,7 +98,7 @@ class Installation:
     def _with_a_fresh_start(self, attempt: _Attempt, ignore: Collection[str]) -> _Attempt:
         """Return the attempt with another torch or another Python, if less fails with that."""
         say = self._dialogue.say
-        start = fresh_starts.for_failures(attempt.solution, attempt.failures)
+        start = fresh_starts.for_failures(attempt.solution, attempt.failures, attempt.unbuilt)
         if start is None:
             return attempt
         say(f"{start.why} So the project was resolved anew.")
@@ -291,8 +292,9 @@ class Installation:
         return not adds or self._dialogue.agrees("Install these too?")
 
     def _check(self, attempt: _Attempt, ignore: Collection[str]) -> Report:
-        """Return the environment's check, less the requirements that setup has set aside."""
-        whole = check.judge(attempt.snapshot, Settings(ignore=tuple(ignore)))
+        """Return the environment's check, less what setup has set aside or reports itself."""
+        snapshot = self._without_awaited_imports(attempt)
+        whole = check.judge(snapshot, Settings(ignore=tuple(ignore)))
         errors = [each for each in whole.findings if each.severity == ERROR]
         needless = [WRONG_INTERPRETER]  # The environment is not active yet.
         if attempt.solution.torch is None:
@@ -301,7 +303,21 @@ class Installation:
             if not any(map(kind.matches, errors)):
                 needless.append(kind)
         settings = Settings(ignore=(*ignore, *(kind.id for kind in needless)))
-        return check.judge(attempt.snapshot, settings)._replace(not_checked=whole.not_checked)
+        return check.judge(snapshot, settings)._replace(not_checked=whole.not_checked)
+
+    def _without_awaited_imports(self, attempt: _Attempt) -> Snapshot:
+        """Return an attempt's facts, less the imports that only wait for a package's build."""
+        snapshot, builds = attempt.snapshot, self._installer.failures
+        if not snapshot.imports.known:
+            return snapshot
+        others = tuple(
+            each
+            for each in snapshot.imports.value.failures
+            if each.pair.provider
+            or not leftovers.unbuilt_package_of(each.module, attempt.solution, builds)
+        )
+        imports = snapshot.imports.value._replace(failures=others)
+        return snapshot._replace(imports=known(imports, snapshot.imports.source))
 
 
 def _to_change(solution: Solution) -> Solution:

@@ -67,6 +67,14 @@ def by_stand_ins(
         yield finding._replace(severity=NOTE, details=(detail,))
 
 
+def unbuilt_package_of(module: str, solution: Solution, builds: Iterable[str]) -> str | None:
+    """Return the package of a module, if it is among the failed `builds` or is left to `fix`."""
+    unbuilt = (*builds, *(want.name for want in Steps(solution).left_to_fix()))
+    use = ThirdPartyImport(module, None, file="", line=0, distribution=None)
+    project = solution.terms.project
+    return next((name for name in unbuilt if imported.brings(name, use, project)), None)
+
+
 def _split(
     imports: Sequence[ThirdPartyImport],
 ) -> tuple[list[ThirdPartyImport], list[ThirdPartyImport]]:
@@ -213,7 +221,10 @@ def _failed_imports(
             by_error.setdefault(failure.error, []).append(failure)
     yield from _lacking_names(lacking, solution, advisor.provider)
     for group in by_error.values():
-        yield _failed_import(group, advisor)
+        module, name = group[0].lacking or ("", None)
+        is_absent = module and not name and "." not in module
+        awaited = unbuilt_package_of(module, solution, builds) if is_absent else None
+        yield _awaiting(awaited, group) if awaited else _failed_import(group, advisor)
     missing = [
         each
         for each in missing
@@ -280,6 +291,14 @@ def _missing_modules(imports: Sequence[ThirdPartyImport], steps: Steps) -> Findi
         evidence=[f"{first[module].place}: {module}" for module in modules],
         remedy=[*steps.submodule_steps(), step],
     )
+
+
+def _awaiting(package: str, group: Sequence[Failure]) -> Finding:
+    """Return the error for imports that fail inside a package, as another is not built."""
+    modules = ", ".join(dict.fromkeys(_top(each.imported) for each in group))
+    first = group[0].imported
+    title = f"Importing {modules} fails until {package} is installed."
+    return BUILD_NEEDED.error(title, evidence=[f"{first.place}: {first.wanted}"], package=package)
 
 
 def _failed_import(group: Sequence[Failure], advisor: Advisor) -> Finding:

@@ -118,20 +118,22 @@ def _take_a_later_release(terms: Terms, lacking: Named, must_exist: bool = False
 
 
 def _drop_an_added_package(terms: Terms, refusal: Refusal) -> None:
-    """Let a package that setup has added give way: first its version, and then the package.
+    """Let the packages that setup has added give way: first their versions, and then a package.
 
     Where a bound of setup's own is in its way, that is settled as for any other package.
     """
     in_the_way = (each.needed.name for each in refusal.dependences if _is_in_the_way(each, terms))
     if any(name in terms.bounds for name in in_the_way):
         return
-    for name in refusal.required:
-        need = terms.needs.get(name)
-        if need is None or need.origin or terms.project.is_of_torch(name):
-            continue
-        if need.want.specifier and name not in terms.bounds:
-            terms.needs[name] = need._replace(want=need.want._replace(specifier=""))
+    needs = (terms.needs[name] for name in refusal.required if name in terms.needs)
+    added = [each.want for each in needs if not each.origin]
+    added = [want for want in added if not terms.project.is_of_torch(want.name)]
+    for want in added:
+        if want.specifier and want.name not in terms.bounds:
+            limit = terms.limits.get(want.name, "")
+            terms.bound(want.name, limit, "that version conflicts with another package")
             return
+    for name in (want.name for want in added):
         if all(each.needed.name != name for each in refusal.dependences):
             terms.left_out[name] = "it conflicts with what the project declares"
             return

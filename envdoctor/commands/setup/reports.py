@@ -190,9 +190,11 @@ def _changes(solution: Solution) -> dict[str, str]:
     terms, changes = solution.terms, {}
     versions = {name: release.version for name, release in solution.releases.items()}
     versions.update(Steps(solution).torch_pins())
+    bounded = {each.want.name for each in terms.project.needs.optional if each.want.specifier}
     for name, need in terms.needs.items():
         want, version = need.want, versions.get(name)
-        if need.origin is None or name in terms.left_out:
+        is_the_projects = need.origin or (want.specifier and name in bounded)
+        if not is_the_projects or name in terms.left_out:
             continue
         asked = f"{want} ({want.where})"
         if name in terms.replaced:

@@ -37,6 +37,12 @@ _DISK_IS_FULL = Pattern(
     r"No space left on device|Disk quota exceeded|not enough space on the disk",
     matches=["failed to write: No space left on device (os error 28)"],
 )
+_SAYS_NO_CAUSE = Pattern(
+    r"(?i)warning: |\[std(?:out|err)\]$",
+    matches=["warning: build_py: byte-compiling is disabled, skipping.", "[stderr]"],
+    misses=["Could not find libavformat with pkg-config."],
+    tested_with="match",
+)
 
 
 class Release(NamedTuple):
@@ -175,6 +181,7 @@ def causes_in(output: str) -> str:
     _, found, error = output.partition("error: ")
     lines = (error if found else output).partition("hint: ")[0].splitlines()
     lines = [line.replace("cause: ", "").strip() for line in lines if any(map(str.isalnum, line))]
+    lines[1:] = [line for line in lines[1:] if not _SAYS_NO_CAUSE.match(line)]
     fetching = [line for line in lines[1:-1] if line.startswith("Failed to fetch")]
     return ": ".join(dict.fromkeys([*lines[:1], *fetching[:1], *lines[-1:]]))
 

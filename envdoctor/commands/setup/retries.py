@@ -300,7 +300,10 @@ class Advisor:
         if explanation and explanation.findings:
             planned = _requirements_in(explanation.plan.steps)
             bounds = [(name, specifier) for name, specifier in planned if name in concerned]
-            self._take_bounds(bounds, explanation.findings[0].title)
+            cause = explanation.findings[0]
+            words = failure.error.partition("\n")[0]
+            why = f"importing {failure.imported.module} has failed with {words}"
+            self._take_bounds(bounds, cause.title if cause.package else why)
 
     def _concerned(self, failure: Failure) -> set[str]:
         """Return the packages that a failure went through or lacks, and those that they require."""

@@ -148,7 +148,10 @@ def _solve_for(project: Project, torch: TorchChoice | None, python: str) -> Solu
     libraries = torch_terms.apply(terms, torch) if torch else []
     if wheels.provide(terms, project.resolver.newest(terms.wanted, terms.question()).values()):
         wheels.expect_common_sources(terms)
-    return settle(Solution(terms, {}, torch, libraries))
+    solution = settle(Solution(terms, {}, torch, libraries))
+    if torch:
+        torch_terms.take_listed_wheels(solution.terms, torch)
+    return solution
 
 
 def _pins_lost_to_the_python(solution: Solution) -> int:

@@ -10,9 +10,13 @@ from envdoctor.commands.setup.resolver import NO_DATE, Question, at_once
 from envdoctor.commands.setup.terms import Terms
 from envdoctor.commands.setup.torch_choice import TorchChoice
 from envdoctor.knowledge.releases import dependencies_of, find_release
+from envdoctor.model.fact import known
 from envdoctor.model.patterns import Pattern
+from envdoctor.model.snapshot import Python
 from envdoctor.model.versions import minor, satisfies
 from envdoctor.model.wants import Want
+from envdoctor.plan.simulate import PREDICTED
+from envdoctor.plan.wheels import listed_wheel
 
 _GPU_LIBRARY = Pattern(
     r"nvidia-(?!ml-py)|cuda-|(?:pytorch-)?triton$",
@@ -74,6 +78,25 @@ def follow(terms: Terms, torch: TorchChoice, packages: Iterable[str]) -> bool:
             if newest:
                 terms.pin(name, newest.version, why)
     return terms.question() != before
+
+
+def take_listed_wheels(terms: Terms, torch: TorchChoice) -> None:
+    """Where setup has moved an extension to a release that needs a build, take one with a wheel."""
+    matrix = terms.project.matrix
+    machine = torch.after._replace(python=known(Python("python", terms.python), PREDICTED))
+    for name in sorted(terms.apart & terms.bounds.keys()):
+        asked = terms.needs[name].want
+        if asked.url or not matrix.extensions.covers(asked):
+            continue
+        wants = (asked._replace(specifier=terms.bounds[name]), asked, Want(name))
+        listed = (
+            listed_wheel(matrix.extensions[name], want, (), machine, matrix) for want in wants
+        )
+        wheel = next(filter(None, listed), None)
+        if wheel and not terms.allows(name, wheel.version):
+            terms.pin(
+                name, wheel.version, f"that release has a wheel for torch {torch.build.torch}"
+            )
 
 
 def _drop_wheels_for_another_torch(terms: Terms, release: str) -> None:

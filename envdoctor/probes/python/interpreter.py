@@ -6,12 +6,12 @@ import os
 from typing import Any, Optional
 
 from envdoctor.host.files import read_optional
-from envdoctor.host.processes import Child, Ending, Outcome
+from envdoctor.host.processes import Child, Children, Ending, Outcome
 from envdoctor.model.fact import Fact, failed, known
 from envdoctor.model.named_tuple import NamedTuple
 from envdoctor.model.patterns import Pattern
 from envdoctor.model.snapshot import Python
-from envdoctor.probes.python.target import Target
+from envdoctor.probes.python.target import Target, start_python
 
 _MARKER = "\nenvdoctor-interpreter:"  # What interpreter_child.py prints before its answer.
 _MADE_BY_UV = Pattern(
@@ -50,6 +50,13 @@ class Interpreter(NamedTuple):
     def on_windows(self) -> bool:
         """Whether it is a Python for Windows."""
         return ".pyd" in self.suffixes
+
+
+def ask(executable: str, timeout: float) -> Fact[Interpreter]:
+    """Start a Python by itself, and return its answer or why there is none."""
+    target = Target(executable, chosen_by="its path")
+    with Children(timeout) as children:
+        return read(start_python(children, target), target)
 
 
 def read(child: Child, target: Target) -> Fact[Interpreter]:
