@@ -1515,3 +1515,16 @@ def test_a_script_in_a_package_may_import_the_file_beside_it(name, packages, ind
     files = {"net/__init__.py": "", "net/tensorboard.py": "class Logger: pass"}
     files["net/train.py"] = f"from tensorboard import {name}\nif __name__ == '__main__': pass"
     assert setup("six\n", *DRY, files=files).packages == {"six": "1.0", **packages}
+
+
+@pytest.mark.parametrize(("code", "python"), [("import cv2", "3.11"), ("", "3.12")])
+def test_an_imported_package_with_no_release_for_the_python_leads_to_an_older_one(
+    code, python, index, setup, monkeypatch
+):
+    present = {each: pythons.InstalledPython(f"{each}.9", "python") for each in ("3.11", "3.12")}
+    monkeypatch.setattr(pythons, "installed", lambda listing: present)
+    index.wheel("six", "1.0", "2020-01-01")
+    index.wheel("opencv-python", "4.5", "2023-01-01", tag=f"cp311-cp311-linux_{platform.machine()}")
+    run = setup("six\n", "--dry-run", "--json", day="2026-01-01", files={"main.py": code})
+    assert run.report["resolved"]["python"] == python
+    assert ("opencv-python" in run.packages) is bool(code)

@@ -115,6 +115,7 @@ def _take_a_later_release(terms: Terms, lacking: Named, must_exist: bool = False
         raise NoSolution(f"{need.want.where} asks for {need.want}, and there is no such release.")
     elif later is None:
         terms.left_out[name] = f"it has no release for Python {terms.python} on this system"
+        terms.without_release.add(name)
 
 
 def _drop_an_added_package(terms: Terms, refusal: Refusal) -> None:

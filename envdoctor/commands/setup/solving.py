@@ -127,17 +127,21 @@ def _possible_pythons(project: Project) -> list[str]:
 def _solve_with(project: Project, torch: TorchChoice | None) -> Solution:
     """Return the solution for one build of torch, or for a project that has none.
 
-    If the best Python for the project's own pins breaks a package's, an older one is tried too.
+    If the best Python for the project's own pins breaks a package's pin, or costs an imported
+    package, an older one is tried too.
     """
     candidates = torch.pythons if torch else _possible_pythons(project)
     python = _choose_python(project, candidates)
     solution = _solve_for(project, torch, python)
     older = [each for each in candidates if numbers(each) < numbers(python)]
     overridden = {each.needed.name for each in solution.broken_bounds}
-    if older and overridden & solution.terms.without_wheel:
+    lost = _imports_lost_to_the_python(solution)
+    oldest = project.resolver.oldest
+    regaining = [each for each in older if any(oldest(name, "", each, True) for name in lost)]
+    if regaining or (older and overridden & solution.terms.without_wheel):
         with contextlib.suppress(NoSolution):
-            other = _solve_for(project, torch, _choose_python(project, older))
-            return min(solution, other, key=_pins_lost_to_the_python)
+            other = _solve_for(project, torch, _choose_python(project, regaining or older))
+            return min(solution, other, key=_lost_to_the_python)
     return solution
 
 
@@ -154,13 +158,23 @@ def _solve_for(project: Project, torch: TorchChoice | None, python: str) -> Solu
     return solution
 
 
-def _pins_lost_to_the_python(solution: Solution) -> int:
-    """Return how many requirements were broken for the sake of a wheel."""
+def _imports_lost_to_the_python(solution: Solution) -> list[str]:
+    """Return the packages that the project imports, and that have no release for the Python."""
+    project = solution.terms.project
+    return [
+        name
+        for name in sorted(solution.terms.without_release)
+        if any(imported.brings(name, each, project) for each in project.imports)
+    ]
+
+
+def _lost_to_the_python(solution: Solution) -> tuple[int, int]:
+    """Return how many imported packages are left out, and how many requirements were broken."""
     terms, versions = solution.terms, solution.versions
     asked = [need.want for need in terms.needs.values() if need.want.name in versions]
     broken = {want.name for want in asked if not satisfies(versions[want.name], want.specifier)}
     broken.update(each.needed.name for each in solution.broken_bounds)
-    return len(broken & terms.without_wheel)
+    return len(_imports_lost_to_the_python(solution)), len(broken & terms.without_wheel)
 
 
 def _choose_python(project: Project, candidates: Sequence[str]) -> str:

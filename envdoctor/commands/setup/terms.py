@@ -50,6 +50,8 @@ class Terms:
         """Why each of `bounds` is there."""
         self.without_wheel: set[str] = set()
         """The packages that were moved as they had no wheel for the Python."""
+        self.without_release: set[str] = set()
+        """The packages that were left out as they have no release for the Python."""
         self.overridden = project.needs.overrides
         """The packages whose specifier holds whatever other packages require."""
         self.left_out: dict[str, str] = {}
