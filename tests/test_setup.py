@@ -1528,3 +1528,16 @@ def test_an_imported_package_with_no_release_for_the_python_leads_to_an_older_on
     run = setup("six\n", "--dry-run", "--json", day="2026-01-01", files={"main.py": code})
     assert run.report["resolved"]["python"] == python
     assert ("opencv-python" in run.packages) is bool(code)
+
+
+def test_examples_count_if_the_readme_links_their_folder_and_are_else_named(index, setup):
+    index.wheel("six", "1.0", "2020-01-01")
+    index.wheel("tqdm", "4.0", "2020-01-01")
+    files = {
+        "main.py": "import six",
+        "demo/cam/run.py": "import tqdm",
+        "demo/app.py": "import flask",
+    }
+    run = setup("six\n", *YES, files={**files, "README.md": "Try [the demo](demo/cam)."})
+    assert (run.report["verdict"], run.packages) == ("healthy", {"six": "1.0", "tqdm": "4.0"})
+    assert "its tests, examples and the like, which also import flask" in run.report["not_checked"]

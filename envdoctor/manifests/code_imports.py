@@ -58,7 +58,7 @@ class CodeImports:
         self._main_files = main.files
         of_copies = self._of_copies([pair for pair in every if pair[0] not in main.files])
         every = [(file, each) for file, each in every if each not in of_copies]
-        counted = self._needs.keys() - (examples - main.files)
+        counted = self._needs.keys() - (examples - main.files - main.linked_examples)
         others = {file: main.other_project_of(file) for file, _ in every if file in counted}
         self.other_projects = sorted(set(filter(None, others.values())))
         self.scripts = {

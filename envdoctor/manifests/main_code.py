@@ -36,6 +36,11 @@ _PACKAGE_AT_THE_TOP = Pattern(
     misses=["pkg/a/__init__.py"],
     tested_with="fullmatch",
 )
+_LINKED_PATH = Pattern(
+    r"""(?:\]\(|href=["'])(?:\./)?([\w-]+(?:/[\w-]+)*)/?(?:README\.md)?[)"']""",
+    matches={"[demo](./demo/web/)": "demo/web", '<a href="demo/README.md">': "demo"},
+    misses=["[demo](https://example.org/demo)", "![demo](demo/a.gif)"],
+)
 _IMPORTS_BY_NAME = ("import_module(", "__import__(")
 _FILES_OF_A_PROJECT = ("pyproject.toml", "environment.yml", "environment.yaml")
 _PACKAGING_TOOLS = ("setuptools", "distutils", "skbuild")
@@ -69,6 +74,10 @@ class MainCode:
         programs = set(self._programs(files))
         self.files = self._reached_from(programs) or needs.keys() - examples
         """All but the examples, in a project that shows no program."""
+        readmes = (file for file in files if file.lower().startswith("readme"))
+        linked = {path for file in readmes for path in _LINKED_PATH.findall(self._text_of(file))}
+        self.linked_examples = {file for file in examples if posixpath.dirname(file) in linked}
+        """The examples in a folder to which the README links."""
         marks = filter(self._marks_a_project, files)
         self._inner_projects = [
             inner

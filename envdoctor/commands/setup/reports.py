@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Collection, Iterable, Iterator, NamedTuple, Sequence
 
-from envdoctor.commands.setup import leftovers
+from envdoctor.commands.setup import imported, leftovers
 from envdoctor.commands.setup.dates import ProjectDate, today
 from envdoctor.commands.setup.project import Project
 from envdoctor.commands.setup.solving import Solution
@@ -16,6 +16,7 @@ from envdoctor.engine.verdict import Headline, could_not_tell, headline_of, make
 from envdoctor.findings.base import Blame
 from envdoctor.findings.order import CHECK_ORDER
 from envdoctor.findings.projects import NO_SOLUTION
+from envdoctor.findings.shared import first_few
 from envdoctor.installers import shell
 from envdoctor.knowledge.complete import complete
 from envdoctor.model.diagnosis import SEVERITIES, Diagnosis, Finding, Plan, Step, Verdict
@@ -118,6 +119,7 @@ def result(
     plan = _plan(solution, [*remedies, *_first_steps(project, steps)], notes)
     not_checked = [f"importing {module}, which needs the network" for module in untried]
     not_checked += ["the project's own code, which was not run", *_other_projects(project)]
+    not_checked += _imports_aside(solution)
     not_checked += checked.not_checked
     headline = headline_of(findings) or headline
     snapshot = checked.snapshot
@@ -132,6 +134,20 @@ def _summary_with_failures(failures: Sequence[Failure]) -> str:
     if any(each.imported.is_main for each in failures):  # The user has those findings ignored.
         return "Installed, but some of the project's imports fail."
     return "Installed, and the main code's imports work. Some in its other files do not."
+
+
+def _imports_aside(solution: Solution) -> list[str]:
+    """Return the line of "Not checked" for the modules of files that do not count, if any lack."""
+    project = solution.terms.project
+    others = tuple(f"{folder}/" for folder in project.needs.other_projects)
+    lacking = {
+        each.module.partition(".")[0]
+        for each in project.needs.imports
+        if each.is_aside and not each.file.startswith(others)
+        if not any(imported.brings(name, each, project) for name in solution.releases)
+    }
+    modules = ", ".join(first_few(sorted(lacking)))
+    return [f"its tests, examples and the like, which also import {modules}"] if lacking else []
 
 
 def _other_projects(project: Project) -> list[str]:
