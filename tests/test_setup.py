@@ -1541,3 +1541,16 @@ def test_examples_count_if_the_readme_links_their_folder_and_are_else_named(inde
     run = setup("six\n", *YES, files={**files, "README.md": "Try [the demo](demo/cam)."})
     assert (run.report["verdict"], run.packages) == ("healthy", {"six": "1.0", "tqdm": "4.0"})
     assert "its tests, examples and the like, which also import flask" in run.report["not_checked"]
+
+
+def test_a_readmes_commented_install_names_the_package_of_an_import(index, setup):
+    for name, version in (
+        ("six", "1.0"),
+        ("asr-onnx", "1.0"),
+        ("asr-onnx", "2.0"),
+        ("idle", "1.0"),
+    ):
+        index.wheel(name, version, "2020-01-01")
+    readme = "```python\n# pip3 install -U idle asr-onnx==1.0\nimport asr_onnx\n```\n"
+    run = setup("six\n", *DRY, files={"README.md": readme, "main.py": "import asr_onnx"})
+    assert run.packages == {"six": "1.0", "asr-onnx": "2.0"}

@@ -25,6 +25,13 @@ _COMMAND = Pattern(
     misses=["Then pip install it", "# pip install", "pipeline"],
     tested_with="match",
 )
+_COMMENTED_INSTALL = Pattern(
+    r"# *pip3? install ",
+    matches=["# pip3 install -U funasr-onnx"],
+    misses=["## pip install notes", "# Use pip install"],
+    tested_with="match",
+)
+"""A README's example often begins with such a comment. It counts only for a package's name."""
 _CODE_IN_A_SENTENCE = Pattern(r"`([^`]+)`", matches={"Run `pip install a`.": "pip install a"})
 _CODE_IN_HTML = Pattern(
     r"<(?:code|pre)>([^<]+)", matches={"<pre><code>pip list</code>": "pip list"}
@@ -64,6 +71,8 @@ def read(text: str, file: str, folder: str, markers: Mapping[str, str]) -> list[
             open_cases = max(open_cases - 1, 0)
         elif _COMMAND.match(command) and "`" not in command.partition(" #")[0]:
             session.follow(command, where, is_a_step=not open_cases, is_a_branch=bool(open_cases))
+        elif _COMMENTED_INSTALL.match(command) and not is_a_script:
+            session.follow(command.lstrip("# "), where, is_a_step=False, is_a_branch=True)
         elif not (command.startswith("#") and is_a_script):
             forms = (_CODE_IN_A_SENTENCE, _CODE_IN_HTML, _LIST_ITEM)
             pieces = (piece for form in forms for piece in form.findall(line))
