@@ -1432,7 +1432,7 @@ def test_a_subfolder_with_all_the_code_has_the_main_dependency_file(index, setup
     run = setup(None, *DRY)
     assert run.packages == {"einops": "0.3.0", "unimported": "1.0"}
     assert "net/requirements.txt line 2" in run.out
-    commit(folder, "2025-01-01", {"main.py": "import einops"})
+    commit(folder, "2025-01-01", {"lib/__init__.py": "import einops"})
     assert setup(None, *DRY).packages == {"einops": "0.8.0"}
 
 
@@ -1525,7 +1525,8 @@ def test_an_imported_package_with_no_release_for_the_python_leads_to_an_older_on
     monkeypatch.setattr(pythons, "installed", lambda listing: present)
     index.wheel("six", "1.0", "2020-01-01")
     index.wheel("opencv-python", "4.5", "2023-01-01", tag=f"cp311-cp311-linux_{platform.machine()}")
-    run = setup("six\n", "--dry-run", "--json", day="2026-01-01", files={"main.py": code})
+    files = {"main.py": code, "old/unused.py": "import cv2"}
+    run = setup("six\n", "--dry-run", "--json", day="2026-01-01", files=files)
     assert run.report["resolved"]["python"] == python
     assert ("opencv-python" in run.packages) is bool(code)
 
@@ -1554,3 +1555,64 @@ def test_a_readmes_commented_install_names_the_package_of_an_import(index, setup
     readme = "```python\n# pip3 install -U idle asr-onnx==1.0\nimport asr_onnx\n```\n"
     run = setup("six\n", *DRY, files={"README.md": readme, "main.py": "import asr_onnx"})
     assert run.packages == {"six": "1.0", "asr-onnx": "2.0"}
+
+
+def test_paths_in_a_subfolders_main_file_start_in_that_folder(index, setup, folder):
+    for tool in ("setuptools", "wheel"):
+        index.wheel(tool, "60.0", "2020-01-01")
+    script = "from setuptools import setup\nsetup(name='tools')"
+    files = {"net/requirements.txt": "-e ./tools\n", "net/tools/setup.py": script}
+    commit(folder, "2024-01-01", {**files, "net/train.py": ""})
+    last = setup(None, *DRY).report["plan"]["commands"][-1]
+    assert last.endswith(f" -e '{folder}/net/tools'")
+
+
+def test_a_commented_install_changes_neither_the_main_file_nor_the_order_of_steps(torches, setup):
+    steps = "pip install -r requirements.txt\n# pip install -r old.txt\npip install torch==2.3.1"
+    files = {"README.md": steps, "old.txt": "torch==1.11.0\n", "main.py": "import torch"}
+    run = setup("torch==1.13.1\n", *DRY, "--gpu", "A100", files=files)
+    assert run.packages["torch"] == "2.3.1"
+    files["README.md"] = "# pip install -r old.txt"
+    assert setup("", *DRY, "--gpu", "T4", files=files).packages["torch"] == "2.3.1"
+
+
+def test_a_library_that_another_package_needs_comes_unless_torch_brings_its_own(
+    index, setup, monkeypatch
+):
+    if PYTHON not in load().releases["2.7.1"].python:
+        pytest.skip("this release of torch has no wheel for this Python")
+    cublas, cudnn, nccl = (f"nvidia-{each}-cu12" for each in ("cublas", "cudnn", "nccl"))
+    index.wheel("torch", "2.7.1", "2025-06-04", *(f"{each}==1.0" for each in (cublas, cudnn, nccl)))
+    for name in (cublas, cudnn, nccl):
+        index.wheel(name, "1.0", "2024-01-01")
+        index.wheel(name, "2.0", "2025-01-01")
+    index.wheel("plugin", "1.0", "2025-01-01", cublas, cudnn)
+    with DatedIndex() as own:
+        own.wheel("torch", "2.7.1+cu128", "2025-06-04", f"{cublas}==2.0")
+        monkeypatch.setattr(NamedIndex, "of_variant", lambda *_: NamedIndex("own", own.url))
+        run = setup("torch==2.7.1\nplugin\n", *YES, "--gpu", "RTX 5090", day="2025-07-01")
+    assert run.packages == {"torch": "2.7.1+cu128", "plugin": "1.0", cublas: "2.0", cudnn: "1.0"}
+
+
+def test_a_prebuilt_wheel_gets_the_bounds_that_it_needs(index, setup):
+    index.wheel("torch", "1.10.0", "2021-10-21")
+    index.wheel("torch", "1.10.2", "2022-01-27")
+    index.wheel("setuptools", "59.5.0", "2021-12-06")
+    index.wheel("pillow", "9.5.0", "2023-04-01")
+    index.wheel("pillow", "10.3.0", "2024-04-01")
+    lines = "torch==1.10.0+cu113\npillow\ndetectron2\n"
+    run = setup(lines, *DRY, "--python-version", "3.8", "--gpu", "A100")
+    assert "detectron2==0.6" in "\n".join(run.report["plan"]["commands"])
+    assert run.packages["pillow"] == "9.5.0"
+
+
+def test_a_torch_whose_companions_pypi_lacks_is_passed_over(index, setup):
+    for torch, vision, tag in (
+        ("1.7.1", "0.8.2", "cp38-cp38-linux_x86_64"),
+        ("1.8.1", "0.9.1", ""),
+    ):
+        index.wheel("torch", torch, "2021-01-01")
+        index.wheel("torchvision", vision, "2021-01-01", tag=tag or "py3-none-any")
+    machine = ("--python-version", "3.8", "--platform", "windows", "--gpu", "T4")
+    run = setup("torch==1.7.1\ntorchvision==0.8.2\n", *DRY, *machine)
+    assert (run.packages["torch"], run.packages["torchvision"]) == ("1.8.1", "0.9.1")

@@ -72,7 +72,8 @@ def read(text: str, file: str, folder: str, markers: Mapping[str, str]) -> list[
         elif _COMMAND.match(command) and "`" not in command.partition(" #")[0]:
             session.follow(command, where, is_a_step=not open_cases, is_a_branch=bool(open_cases))
         elif _COMMENTED_INSTALL.match(command) and not is_a_script:
-            session.follow(command.lstrip("# "), where, is_a_step=False, is_a_branch=True)
+            session.note_names(command.lstrip("# "), where)
+            continue
         elif not (command.startswith("#") and is_a_script):
             forms = (_CODE_IN_A_SENTENCE, _CODE_IN_HTML, _LIST_ITEM)
             pieces = (piece for form in forms for piece in form.findall(line))
@@ -126,6 +127,13 @@ class _Session:
                 self._install(call, where, is_a_step, is_a_branch)
             elif "setup.py" in words and words[-1] in ("install", "develop"):
                 self._install(Call(Tool.PIP, "install", [], ["."]), where, is_a_step, is_a_branch)
+
+    def note_names(self, line: str, where: str) -> None:
+        """Take only the packages' names from a command that is not meant to be run in its turn."""
+        known, just_installed = len(self.installs), self.just_installed
+        self.follow(line, where, is_a_step=False, is_a_branch=True)
+        self.installs[known:] = [each._replace(files=[]) for each in self.installs[known:]]
+        self.just_installed = just_installed
 
     def _path(self, name: str) -> str:
         """Return a path as it is seen from the folder in which the text begins."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import posixpath
-from collections import Counter
 from contextlib import contextmanager
 from typing import Iterator, Mapping, NamedTuple, Sequence
 
@@ -108,33 +107,34 @@ class ProjectSources:
         """Yield the main dependency file, and then the others as optional.
 
         It is the first that asks for anything: of those that the instructions name, then of the
-        usual names, then of the rest, and then of the subfolder that holds most of the code.
+        usual names, then of the rest, and then of the subfolder that holds all the code.
         """
         further = filter(_FURTHER_FILE.compiled.fullmatch, self._files)
         usual = [file for file in _USUAL_FILES if file in self._files]
         instructed = [f for f in self._instructed_files if f in self._files]
         first = [f for f in instructed if f in usual or not usual]
-        files = [*first, *usual, *instructed, *further, *self._beside_most_of_the_code()]
-        files = list(dict.fromkeys(files))
+        inner = self._beside_all_the_code()
+        files = list(dict.fromkeys([*first, *usual, *instructed, *further, *inner]))
         has_main = False
         for file in files[:_MOST_OF_A_KIND]:
             is_optional = has_main or bool(_NOT_FOR_RUNNING.search(file))
             known_problems = len(self.problems)
             with self._reading(file) as path:
-                source = Source(file, Origin.DEPENDENCY_FILE, read(path, self._markers, file))
+                manifest = read(path, self._markers, file)
+                if file in inner:
+                    subfolder = posixpath.dirname(file)
+                    manifest.wants = [_seen_from_the_top(w, subfolder) for w in manifest.wants]
+                source = Source(file, Origin.DEPENDENCY_FILE, manifest)
                 has_main |= bool(source.wants) and not is_optional
                 yield source._replace(is_optional=is_optional)
             if is_optional:
                 del self.problems[known_problems:]
 
-    def _beside_most_of_the_code(self) -> list[str]:
-        """Return the usual files of a subfolder with most of the code, if the top has no code."""
-        code = [file for file in self._files if file.endswith(".py")]
-        if not code or any("/" not in file for file in code):
-            return []
-        ((folder, number),) = Counter(file.partition("/")[0] for file in code).most_common(1)
-        paths = (f"{folder}/{name}" for name in _USUAL_FILES)
-        return [path for path in paths if path in self._files] if number > len(code) / 2 else []
+    def _beside_all_the_code(self) -> list[str]:
+        """Return the files of usual names in the subfolder that holds all the code, if one does."""
+        tops = {file.partition("/")[0] for file in self._files if file.endswith(".py")}
+        paths = (f"{top}/{name}" for top in tops for name in _USUAL_FILES)
+        return [path for path in paths if path in self._files] if len(tops) == 1 else []
 
     def _pyproject(self) -> Iterator[Source]:
         """Note pyproject.toml's name and build requirements, and yield its extras."""
@@ -190,3 +190,14 @@ class ProjectSources:
         if lines:
             manifest.wants += InstallReader(manifest, self._markers).install(lines, [self._folder])
         return manifest
+
+
+def _seen_from_the_top(want: Want, subfolder: str) -> Want:
+    """Return the want of a file that is installed in a subfolder, with paths from the top."""
+
+    def moved(address: str) -> str:
+        """Return a path from the top, and a URL as it is."""
+        return address if ":" in address else posixpath.normpath(posixpath.join(subfolder, address))
+
+    links = tuple(map(moved, want.find_links))
+    return want._replace(url=want.url and moved(want.url), find_links=links)

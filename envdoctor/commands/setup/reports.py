@@ -139,12 +139,13 @@ def _summary_with_failures(failures: Sequence[Failure]) -> str:
 def _imports_aside(solution: Solution) -> list[str]:
     """Return the line of "Not checked" for the modules of files that do not count, if any lack."""
     project = solution.terms.project
+    packages = {*solution.releases, *solution.terms.apart}
     others = tuple(f"{folder}/" for folder in project.needs.other_projects)
     lacking = {
         each.module.partition(".")[0]
         for each in project.needs.imports
         if each.is_aside and not each.file.startswith(others)
-        if not any(imported.brings(name, each, project) for name in solution.releases)
+        if not any(imported.brings(name, each, project) for name in packages)
     }
     modules = ", ".join(first_few(sorted(lacking)))
     return [f"its tests, examples and the like, which also import {modules}"] if lacking else []

@@ -30,6 +30,8 @@ class Solution(NamedTuple):
     """Those that torch's build on the user's index requires. Another build brings its own."""
     broken_bounds: Sequence[Dependence] = ()
     """The requirements of packages that were overridden."""
+    shared_libraries: Sequence[str] = ()
+    """Those of `gpu_libraries` that something else needs too, if torch is another build."""
 
     @property
     def takes_torchs_index(self) -> bool:
@@ -106,7 +108,10 @@ def settle(solution: Solution) -> Solution:
             raise
     if last_good is None:
         raise NoSolution(f"The requirements did not settle in {_MOST_ROUNDS} rounds of repairs.")
-    return last_good._replace(broken_bounds=_broken_bounds(last_good.terms, last_good.releases))
+    return last_good._replace(
+        broken_bounds=_broken_bounds(last_good.terms, last_good.releases),
+        shared_libraries=_shared_libraries(last_good),
+    )
 
 
 def _choose_torch(project: Project, hints: Hints) -> TorchChoice:
@@ -153,18 +158,19 @@ def _solve_for(project: Project, torch: TorchChoice | None, python: str) -> Solu
     if wheels.provide(terms, project.resolver.newest(terms.wanted, terms.question()).values()):
         wheels.expect_common_sources(terms)
     solution = settle(Solution(terms, {}, torch, libraries))
-    if torch:
-        torch_terms.take_listed_wheels(solution.terms, torch)
+    if torch and torch_terms.take_listed_wheels(solution.terms, torch):
+        return settle(solution)
     return solution
 
 
 def _imports_lost_to_the_python(solution: Solution) -> list[str]:
-    """Return the packages that the project imports, and that have no release for the Python."""
+    """Return the packages that the main code imports, and that have no release for the Python."""
     project = solution.terms.project
+    main = [each for each in project.imports if each.is_main]
     return [
         name
         for name in sorted(solution.terms.without_release)
-        if any(imported.brings(name, each, project) for each in project.imports)
+        if any(imported.brings(name, each, project) for each in main)
     ]
 
 
@@ -217,6 +223,24 @@ def _add_build_tools(terms: Terms, releases: Releases) -> bool:
         for tool in _FOR_ANY_BUILD:
             terms.add(Want(tool, where=f"for the build of {name}"))
     return len(terms.needs) > before
+
+
+def _shared_libraries(solution: Solution) -> list[str]:
+    """Return the libraries of a stand-in torch that the project or another package needs too."""
+    if not (solution.takes_torchs_index and solution.gpu_libraries):
+        return []
+    terms, releases, project = solution.terms, solution.releases, solution.terms.project
+    asked = terms.question()
+    pins = [*asked.constraints, *(each.pin for each in releases.values())]
+    question = asked._replace(constraints=pins, stated={**asked.stated, "torch": ()})
+    answer = project.resolver.resolve(question)
+    required = terms.wanted if isinstance(answer, Refusal) else answer
+    return [
+        name
+        for name in solution.gpu_libraries
+        if name in releases
+        if name in required or any(imported.brings(name, each, project) for each in project.imports)
+    ]
 
 
 def _broken_bounds(terms: Terms, releases: Releases) -> list[Dependence]:

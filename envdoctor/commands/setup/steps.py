@@ -37,6 +37,7 @@ class Kind(Enum):
     ENVIRONMENT = auto()
     WHEELS = auto()
     TORCH = auto()
+    LIBRARIES = auto()
     BUILD = auto()
     """One package from a source archive or an address. The others are of use without it."""
 
@@ -97,6 +98,8 @@ class Steps:
             yield InstallStep(f"Install {count(len(pins), 'wheel')}.", words)
         if self._solution.takes_torchs_index:
             yield self.torch()
+        if self._solution.shared_libraries:
+            yield self._shared_libraries()
         yield from (self._build(name) for name in versions if name in terms.sources)
         prebuilt = self._prebuilt()
         for name, wheel in prebuilt.items():
@@ -225,6 +228,22 @@ class Steps:
             return []
         names = [name for name in self._solution.versions if self._project.is_of_torch(name)]
         return [name for name in names if not (name == "torchaudio" and torch.build.torchaudio)]
+
+    def _shared_libraries(self) -> InstallStep:
+        """Return the step that adds the GPU libraries which others need, if torch has not.
+
+        A date stands for each version, since a pin would replace the release that torch needs.
+        """
+        names = self._solution.shared_libraries
+        days = {name: self._solution.releases[name].uploaded for name in names}
+        limits = [
+            f"--exclude-newer-package={name}={dates.later(day, 1)}"
+            for name, day in days.items()
+            if day and self._terms.date
+        ]
+        words = self._install("--no-deps", "--only-binary", ":all:", *names, *limits)
+        text = f"Install {', '.join(names)}, unless this build of torch has brought its own."
+        return InstallStep(text, words, Kind.LIBRARIES)
 
     def _build(self, name: str) -> InstallStep:
         """Return the step that builds a source archive from the user's index."""

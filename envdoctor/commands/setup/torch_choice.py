@@ -198,7 +198,8 @@ class TorchChooser:
         def is_allowed(build: Build) -> bool:
             """Whether a build is of these releases, and can be had."""
             is_asked_for = build.torch in releases and variant in (None, build.variant)
-            return is_asked_for and (build.pypi or not self._hints.only_pypi)
+            is_served = build.pypi or not self._hints.only_pypi
+            return is_asked_for and is_served and self._has_a_stand_in(build)
 
         def rank(option: Option) -> tuple[object, ...]:
             """Return what an option leaves undone, and then how far it is from what is meant."""
@@ -207,6 +208,11 @@ class TorchChooser:
 
         options = (self._search.best(python, is_allowed) for python in pythons)
         return min(filter(None, options), key=rank, default=None)
+
+    def _has_a_stand_in(self, build: Build) -> bool:
+        """Whether PyPI has a build's release with its companions, from which uv can resolve."""
+        same_release = self._matrix.builds(build.platform, build.torch)
+        return any(each.pypi and each.companions_on_pypi for each in same_release)
 
     def _serves(self, build: Build, python: str) -> bool:
         """Whether a build and the wanted companions have wheels for a Python."""

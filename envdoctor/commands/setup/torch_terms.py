@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Iterable
 
+from packaging.requirements import Requirement
+
 from envdoctor.commands.setup import dates
 from envdoctor.commands.setup.refusals import Refusal
 from envdoctor.commands.setup.resolver import NO_DATE, Question, at_once
@@ -13,7 +15,7 @@ from envdoctor.knowledge.releases import dependencies_of, find_release
 from envdoctor.model.fact import known
 from envdoctor.model.patterns import Pattern
 from envdoctor.model.snapshot import Python
-from envdoctor.model.versions import minor, satisfies
+from envdoctor.model.versions import minor, normal_name, satisfies
 from envdoctor.model.wants import Want
 from envdoctor.plan.simulate import PREDICTED
 from envdoctor.plan.wheels import listed_wheel
@@ -80,23 +82,31 @@ def follow(terms: Terms, torch: TorchChoice, packages: Iterable[str]) -> bool:
     return terms.question() != before
 
 
-def take_listed_wheels(terms: Terms, torch: TorchChoice) -> None:
-    """Where setup has moved an extension to a release that needs a build, take one with a wheel."""
-    matrix = terms.project.matrix
+def take_listed_wheels(terms: Terms, torch: TorchChoice) -> bool:
+    """Add the bounds that the extensions' prebuilt wheels need. Returns whether any was added.
+
+    An extension that setup has moved to a release with no such wheel moves on to one that has.
+    """
+    matrix, before = terms.project.matrix, terms.question()
     machine = torch.after._replace(python=known(Python("python", terms.python), PREDICTED))
-    for name in sorted(terms.apart & terms.bounds.keys()):
+    for name in sorted(terms.apart):
         asked = terms.needs[name].want
         if asked.url or not matrix.extensions.covers(asked):
             continue
-        wants = (asked._replace(specifier=terms.bounds[name]), asked, Want(name))
+        wants = [asked._replace(specifier=terms.specifier(name))]
+        wants += [asked, Want(name)] if name in terms.bounds else []
         listed = (
-            listed_wheel(matrix.extensions[name], want, (), machine, matrix) for want in wants
+            listed_wheel(matrix.extensions[name], each, (), machine, matrix) for each in wants
         )
         wheel = next(filter(None, listed), None)
-        if wheel and not terms.allows(name, wheel.version):
-            terms.pin(
-                name, wheel.version, f"that release has a wheel for torch {torch.build.torch}"
-            )
+        if wheel is None:
+            continue
+        if not terms.allows(name, wheel.version):
+            terms.pin(name, wheel.version, f"it has a wheel for torch {torch.build.torch}")
+        for needed in map(Requirement, wheel.also):
+            why = f"the wheel of {name} {wheel.version} needs it"
+            terms.require(normal_name(needed.name), str(needed.specifier), why)
+    return terms.question() != before
 
 
 def _drop_wheels_for_another_torch(terms: Terms, release: str) -> None:
