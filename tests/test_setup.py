@@ -1616,3 +1616,22 @@ def test_a_torch_whose_companions_pypi_lacks_is_passed_over(index, setup):
     machine = ("--python-version", "3.8", "--platform", "windows", "--gpu", "T4")
     run = setup("torch==1.7.1\ntorchvision==0.8.2\n", *DRY, *machine)
     assert (run.packages["torch"], run.packages["torchvision"]) == ("1.8.1", "0.9.1")
+
+
+def test_one_name_may_be_a_package_in_one_file_and_the_projects_own_in_another(index, setup):
+    index.wheel("datasets", "2.11.0", "2023-03-29", files={"datasets/__init__.py": "load = 1"})
+    files = {"main.py": "from datasets import load", "vision/datasets.py": "build = 1"}
+    files["vision/train.py"] = "from datasets import build"
+    assert setup("datasets\n", *YES, files=files).report["verdict"] == "healthy"
+
+
+def test_a_library_comes_from_a_wheel_where_a_package_words_the_error_itself(index, setup):
+    load = (
+        "import ctypes, importlib.util\nif not importlib.util.find_spec('openslide_bin'):\n"
+        "    try: ctypes.CDLL('libnowhere.so.1')\n"
+        "    except OSError: raise ModuleNotFoundError('Could not locate OpenSlide')"
+    )
+    index.wheel("openslide-python", "1.4.1", "2024-01-01", files={"openslide/__init__.py": load})
+    index.wheel("openslide-bin", "4.0.0.6", "2024-10-01")
+    run = setup("openslide-python\n", *YES, files={"main.py": "import openslide"})
+    assert (run.report["verdict"], run.packages["openslide-bin"]) == ("healthy", "4.0.0.6")

@@ -53,10 +53,13 @@ def _reached(project: Project, providers: Providers) -> Iterator[ThirdPartyImpor
     """Yield what the project's files are certain to take from a package as they are loaded."""
     needs, names, stack = project.needs, project.matrix.names, project.matrix.stack
     own = needs.own_modules - {top_of(each.module) for each in project.imports}
-    not_third_party = {*own, *standard_modules(), *names.removed_by(providers.python)}
+    of_python = {*standard_modules(), *names.removed_by(providers.python)}
     recorder = _Recorder(providers, own)
     for number, (file, is_main) in enumerate(needs.scripts.items()):
         script = Module(f"script_{number}", os.path.join(needs.folder, file))
+        # One name can be a package's in one file, and the project's own module in another.
+        from_packages = {top_of(each.module) for each in needs.imports if each.file == file}
+        not_third_party = of_python | (needs.own_modules - from_packages)
         reached = [
             ThirdPartyImport(module, name, file, line, None, is_attribute)
             for module, name, line, is_attribute in recorder.needs_of(script)

@@ -60,8 +60,8 @@ class Failure(NamedTuple):
 
     @property
     def lacks_a_library(self) -> bool:
-        """Whether a shared library was not found."""
-        return bool(_NO_LIBRARY.search(self.error))
+        """Whether a shared library was not found. A package may raise an error of its own then."""
+        return any(map(_NO_LIBRARY.search, (self.error, self.traceback)))
 
     @property
     def may_need_a_later_numpy(self) -> bool:
