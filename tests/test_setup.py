@@ -1635,3 +1635,12 @@ def test_a_library_comes_from_a_wheel_where_a_package_words_the_error_itself(ind
     index.wheel("openslide-bin", "4.0.0.6", "2024-10-01")
     run = setup("openslide-python\n", *YES, files={"main.py": "import openslide"})
     assert (run.report["verdict"], run.packages["openslide-bin"]) == ("healthy", "4.0.0.6")
+
+
+def test_a_clone_inside_another_clone_keeps_its_own_address(index, setup):
+    for tool in ("setuptools", "wheel"):
+        index.wheel(tool, "60.0", "2020-01-01")
+    steps = "git clone https://example.org/{0}.git\ncd {0}\npip install -e .\n"
+    files = {"README.md": steps.format("outer") + steps.format("inner"), "a.py": "import inner"}
+    commands = setup("wheel\n", *DRY, files=files).report["plan"]["commands"]
+    assert commands[-1].endswith(" git+https://example.org/inner.git")

@@ -159,7 +159,7 @@ class _Session:
             return None
         if not is_a_path:
             return word
-        for folder, url in self._clones.items():
+        for folder, url in sorted(self._clones.items(), reverse=True):  # An inner clone first.
             if path == folder:
                 return url
             if path.startswith(f"{folder}/"):
