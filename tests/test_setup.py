@@ -1485,8 +1485,8 @@ def test_a_package_that_does_not_build_moves_to_a_python_with_its_wheel(
 
 @pytest.mark.parametrize(("file", "code"), [("main.py", 1), ("old/tool.py", 0)])
 def test_imports_that_wait_for_a_build_are_not_blamed_on_versions(file, code, index, setup):
-    for tool in ("setuptools", "wheel"):
-        index.wheel(tool, "60.0", "2021-12-20")
+    index.wheel("setuptools", "70.0.0", "2024-05-21")  # Much older ones fail on Python 3.12.
+    index.wheel("wheel", "0.43.0", "2024-03-11")
     index.wheel("mmdet", "3.3.0", "2024-01-01", files={"mmdet/__init__.py": "import apex"})
     files = {"run.py": "", "README.md": "", "old/fast.py": "import apex", file: "import mmdet"}
     run = setup("mmdet\n", *YES, files=files)
