@@ -1,0 +1,194 @@
+"""Source archives and addresses under `setup`."""
+
+import platform
+import subprocess
+import sys
+
+import pytest
+
+from envdoctor.commands.setup import dates, pythons, resolver
+from tests.setup_command.runs import DRY, PYTHON, YES, untracked
+from tests.support.dated_index import commit
+
+
+def test_a_package_that_often_lacks_a_wheel_is_built_only_if_it_does(index, setup, tmp_path):
+    index.wheel("user", "1.0", "2020-01-01", "rare", "fire", "future")
+    index.source("rare", "1.0", "2020-01-01", ran=tmp_path / "ran")
+    index.source("future", "1.0", "2020-01-01", "six", ran=tmp_path / "ran")
+    for name in ("fire", "six"):
+        index.wheel(name, "1.0", "2020-01-01")
+    run = setup("user\n", *DRY)
+    assert set(run.packages) == {"user", "rare", "fire", "future", "six"}
+    builds = [step["text"].split()[1] for step in run.report["plan"]["steps"][2:]]
+    assert builds == ["future", "rare"]
+
+
+def test_a_source_that_a_package_pins_is_built_though_later_ones_have_wheels(
+    index, setup, tmp_path
+):
+    for version in ("4.9", "4.13"):
+        index.source("antlr4-python3-runtime", version, "2020-01-01", ran=tmp_path / "ran")
+    index.wheel("antlr4-python3-runtime", "4.13", "2020-01-01")
+    index.source("other", "1.0", "2020-01-01", ran=tmp_path / "ran")
+    index.wheel("omegaconf", "2.3.0", "2022-12-08", "antlr4-python3-runtime==4.9")
+    index.wheel("omegaconf", "2.4.0.dev3", "2024-02-29")
+    assert setup("omegaconf\nother\n", *DRY).packages["omegaconf"] == "2.3.0"
+
+
+def test_a_build_gets_the_tool_that_it_misses_and_a_failed_one_spares_the_rest(
+    index, setup, tmp_path
+):
+    index.wheel("pyyaml", "6.0", "2020-01-01", files={"yaml.py": ""})
+    index.source("mended", "1.0", "2020-01-01", ran=tmp_path / "ran", tool="yaml")
+    index.source("lost", "1.0", "2020-01-01", ran=tmp_path / "ran", tool="mystery")
+    run = setup("mended\nlost\n", *YES, files={"main.py": "import mended, lost"})
+    assert (run.code, set(run.packages)) == (1, {"mended", "pyyaml"})
+    assert run.finding("build-needed")["package"] == "lost"
+
+
+def test_an_editable_git_line_is_a_checkout_of_its_revision(index, setup, folder, tmp_path):
+    backend = """
+import os, zipfile
+def build_editable(wheel_directory, config_settings=None, metadata_directory=None):
+    assert config_settings == {"editable_mode": "compat"}
+    name = "remote-1.0-py3-none-any.whl"
+    with zipfile.ZipFile(os.path.join(wheel_directory, name), "w") as wheel:
+        wheel.writestr("remote.pth", os.getcwd())
+        info = "remote-1.0.dist-info/"
+        wheel.writestr(info + "METADATA", "Metadata-Version: 2.1\\nName: remote\\nVersion: 1.0\\n")
+        wheel.writestr(info + "WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n")
+        wheel.writestr(info + "RECORD", "")
+    return name
+"""
+    table = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    files = {"pyproject.toml": table, "backend.py": backend, "remote.py": "old = 1"}
+    remote = commit(tmp_path / "remote", "2020-01-01", files)
+    first = subprocess.check_output(("git", "rev-parse", "HEAD"), cwd=remote, text=True).strip()
+    commit(remote, "2021-01-01", {"remote.py": "raise ImportError"})
+    address = f"git+{remote.as_uri()}"
+    line, code = f"-e {address}@{first[:8]}#egg=remote\n", {"main.py": "from remote import old"}
+    assert "git clone" in setup(line, *DRY, files=code).report["plan"]["commands"][1]
+    run = setup(None, *YES)
+    assert (run.code, run.report["verdict"]) == (0, "healthy")
+    assert (folder / ".venv/src/remote/remote.py").read_text() == "old = 1"
+    lock = (folder / "envdoctor-lock.txt").read_text()
+    assert f"-e {address}@{first}#egg=remote" in lock
+    assert ".venv" not in lock
+
+
+def test_a_package_that_could_not_be_fetched_is_to_be_fetched_again(index, setup):
+    index.wheel("setuptools", "60.0", "2021-12-20")
+    index.wheel("wheel", "0.37", "2021-12-20")
+    address = f"git+{index.root}/clip.git"
+    (step,) = setup(f"clip @ {address}\n", *YES, "--no-redact").finding("build-needed")["remedy"]
+    assert "pip install" in step["command"]
+    assert address in step["command"]
+
+
+@pytest.mark.parametrize(("tool", "verdict"), [("wheel-stub", "unknown"), ("wheel", "healthy")])
+def test_a_dry_run_does_not_vouch_for_a_stub(tool, verdict, index, setup, tmp_path):
+    index.source("libs", "1.0", "2020-01-01", ran=tmp_path / "ran", build_requires=[tool])
+    report = setup("libs\n", *DRY).report
+    assert report["verdict"] == verdict
+    assert ("downloads it" in report["plan"]["steps"][-1]["text"]) == (verdict == "unknown")
+
+
+def test_a_stub_that_fails_is_to_be_run_again_and_not_compiled(index, setup, tmp_path):
+    index.wheel("wheel-stub", "1.0", "2020-01-01")
+    build = {"build_requires": ["wheel-stub"], "tool": "mystery"}
+    index.source("libs", "1.0", "2020-01-01", ran=tmp_path / "ran", **build)
+    (step,) = setup("libs\n", *YES).finding("build-needed")["remedy"]
+    assert "pip install" in step["command"]
+    assert "libs==1.0" in step["command"]
+
+
+@pytest.mark.parametrize(("tool", "version"), [("os", "0.3"), ("os; 1 / 0", None)])
+def test_a_source_that_does_not_build_gives_way_to_a_later_one_that_does(
+    tool, version, index, setup, tmp_path
+):
+    index.source("vocoder", "0.2", "2020-01-01", ran=tmp_path / "ran", tool="os; 1 / 0")
+    index.source("vocoder", "0.3", "2023-01-01", ran=tmp_path / "ran", tool=tool)
+    run = setup("vocoder==0.2\n", *YES, files={"main.py": "import vocoder"})
+    assert run.packages.get("vocoder") == version
+    assert (run.code, len(run.report["plan"]["changes"])) == ((0, 1) if version else (1, 0))
+
+
+def test_an_old_source_is_built_with_the_tools_of_its_own_time(index, setup, tmp_path):
+    born = dates.later(dates.of_python(PYTHON), 200)
+    index.wheel("maker", "1.0", born)
+    index.wheel("maker", "2.0", dates.later(born, 40), files={"maker.py": "1 / 0"})
+    build = {"ran": tmp_path / "ran", "tool": "maker", "build_requires": ["maker"]}
+    index.source("arcade", "0.21", dates.later(born, 10), **build)
+    index.wheel("arcade", "0.26", dates.later(born, 50))
+    day = dates.later(born, 60)
+    run = setup("arcade==0.21\n", *YES, day=day, files={"main.py": "import arcade"})
+    assert (run.report["verdict"], run.packages["arcade"]) == ("healthy", "0.21")
+
+
+def test_a_build_that_cannot_download_is_to_be_run_again_and_not_compiled(index, setup, tmp_path):
+    fails = "os; raise OSError('<urlopen error [Errno -2] Name or service not known>')"
+    index.source("lexicon", "1.0", "2023-01-01", ran=tmp_path / "ran", tool=fails)
+    (step,) = setup("lexicon\n", *YES).finding("build-needed")["remedy"]
+    assert "--no-deps lexicon==1.0" in step["command"]
+
+
+def test_a_build_that_misses_wheel_gets_it(index, setup, tmp_path):
+    index.wheel("wheel", "0.37.0", "2021-08-01")
+    index.wheel("setuptools", "58.0", "2021-08-01")
+    tool = (
+        "importlib.util as util\n"
+        "if not util.find_spec('wheel'): raise SystemExit(\"error: invalid command 'bdist_wheel'\")"
+    )
+    index.source("old", "1.0", "2019-01-01", ran=tmp_path / "ran", tool=tool)
+    run = setup("old\n", *YES, files={"main.py": "import old"})
+    assert (run.report["verdict"], run.packages["old"]) == ("healthy", "1.0")
+
+
+def test_a_failed_build_is_forgotten_once_the_package_comes_as_a_wheel(index, setup, tmp_path):
+    index.source("vocoder", "0.2", "2020-01-01", ran=tmp_path / "ran", tool="os; 1 / 0")
+    index.wheel("vocoder", "0.3", "2023-01-01")
+    run = setup("vocoder==0.2\n", *YES, files={"main.py": "import vocoder"})
+    assert (run.report["verdict"], run.packages["vocoder"]) == ("healthy", "0.3")
+
+
+@pytest.mark.skipif(sys.version_info < (3, 9), reason="uv takes no Python before it")
+def test_a_package_that_does_not_build_moves_to_a_python_with_its_wheel(
+    index, setup, folder, tmp_path, monkeypatch
+):
+    older = f"3.{sys.version_info[1] - 1}"  # The running Python stands in for it too.
+    present = {
+        each: pythons.InstalledPython(f"{each}.9", sys.executable) for each in (older, PYTHON)
+    }
+    monkeypatch.setattr(pythons, "installed", lambda listing: present)
+    tag = "cp{0}{1}-cp{0}{1}-linux_{2}".format(*sys.version_info[:2], platform.machine())
+    index.source("codec", "1.0", "2019-01-01", ran=tmp_path / "ran", tool="os; 1 / 0")
+    index.wheel("codec", "2.0", dates.today(), tag=tag)
+    files = {"main.py": "import codec", ".python-version": older}
+    run = setup("codec\n", "--yes", "--json", day=dates.of_python(older), files=files)
+    assert f"codec does not build here, and has a wheel for Python {PYTHON}" in run.err
+    assert (run.report["verdict"], run.packages) == ("healthy", {"codec": "2.0"})
+    assert run.report["resolved"]["python"] == PYTHON
+    assert untracked(folder) == ["envdoctor-lock.txt", ".venv/"]
+
+
+@pytest.mark.parametrize(("file", "code"), [("main.py", 1), ("old/tool.py", 0)])
+def test_imports_that_wait_for_a_build_are_not_blamed_on_versions(file, code, index, setup):
+    index.wheel("setuptools", "70.0.0", "2024-05-21")  # Much older ones fail on Python 3.12.
+    index.wheel("wheel", "0.43.0", "2024-03-11")
+    index.wheel("mmdet", "3.3.0", "2024-01-01", files={"mmdet/__init__.py": "import apex"})
+    files = {"run.py": "", "README.md": "", "old/fast.py": "import apex", file: "import mmdet"}
+    run = setup("mmdet\n", *YES, files=files)
+    titles = {each["title"]: each["id"] for each in run.report["findings"]}
+    assert titles["Importing mmdet fails until apex is installed."] == "build-needed"
+    assert not {"package-missing", "package-version-clash"} & {*titles.values()}
+    assert run.code == code
+
+
+def test_a_builds_warnings_are_not_given_as_the_cause_of_its_failure():
+    output = (
+        "error: Failed to build `av==7.0.1`\n  [stdout]\n  running config\n"
+        "  Could not find libavformat with pkg-config.\n\n  [stderr]\n"
+        "  warning: build_py: byte-compiling is disabled, skipping.\n\nhint: Build failures\n"
+    )
+    cause = "Failed to build `av==7.0.1`: Could not find libavformat with pkg-config."
+    assert resolver.causes_in(output) == cause
