@@ -123,7 +123,7 @@ class ProjectSources:
                 manifest = read(path, self._markers, file)
                 if file in inner:
                     subfolder = posixpath.dirname(file)
-                    manifest.wants = [_seen_from_the_top(w, subfolder) for w in manifest.wants]
+                    manifest.wants = [self._from_the_top(w, subfolder) for w in manifest.wants]
                 source = Source(file, Origin.DEPENDENCY_FILE, manifest)
                 has_main |= bool(source.wants) and not is_optional
                 yield source._replace(is_optional=is_optional)
@@ -135,6 +135,24 @@ class ProjectSources:
         tops = {file.partition("/")[0] for file in self._files if file.endswith(".py")}
         paths = (f"{top}/{name}" for top in tops for name in _USUAL_FILES)
         return [path for path in paths if path in self._files] if len(tops) == 1 else []
+
+    def _from_the_top(self, want: Want, subfolder: str) -> Want:
+        """Return the want of a subfolder's file, with paths that start at the project's top.
+
+        pip starts them in its working folder, which is the subfolder unless only the top has them.
+        """
+
+        def exists(path: str) -> bool:
+            """Whether the project has a path."""
+            return os.path.exists(os.path.join(self._folder, path))
+
+        def moved(address: str) -> str:
+            """Return a path from the top, and a URL as it is."""
+            inner = posixpath.normpath(posixpath.join(subfolder, address))
+            return address if ":" in address or (exists(address) and not exists(inner)) else inner
+
+        links = tuple(map(moved, want.find_links))
+        return want._replace(url=want.url and moved(want.url), find_links=links)
 
     def _pyproject(self) -> Iterator[Source]:
         """Note pyproject.toml's name and build requirements, and yield its extras."""
@@ -190,14 +208,3 @@ class ProjectSources:
         if lines:
             manifest.wants += InstallReader(manifest, self._markers).install(lines, [self._folder])
         return manifest
-
-
-def _seen_from_the_top(want: Want, subfolder: str) -> Want:
-    """Return the want of a file that is installed in a subfolder, with paths from the top."""
-
-    def moved(address: str) -> str:
-        """Return a path from the top, and a URL as it is."""
-        return address if ":" in address else posixpath.normpath(posixpath.join(subfolder, address))
-
-    links = tuple(map(moved, want.find_links))
-    return want._replace(url=want.url and moved(want.url), find_links=links)

@@ -42,8 +42,7 @@ def wants_in(
         for source in _sources_in(folder, file, markers):
             for want in (each for each in source.wants if not each.url or "://" in each.url):
                 if any(_is_for(want.name, module, names) for module in modules_by_file[file]):
-                    where = posixpath.join(posixpath.dirname(file), want.where)
-                    yield Declared(want._replace(where=where), source.origin)
+                    yield Declared(want, source.origin)
 
 
 def _imported_only_in(subfolder: str, importers: Mapping[str, set[str]]) -> list[str]:
@@ -64,8 +63,8 @@ def _sources_in(folder: str, file: str, markers: Mapping[str, str]) -> list[Sour
     beside, name = os.path.split(path)
     try:
         if name.lower() != "readme.md":
-            return [Source(file, Origin.DEPENDENCY_FILE, read(path, markers))]
-        lines = instructions.read(read_file(path), name, beside, markers)
+            return [Source(file, Origin.DEPENDENCY_FILE, read(path, markers, file))]
+        lines = instructions.read(read_file(path), file, beside, markers)
     except (OSError, Unreadable):
         return []
     return [Source(file, Origin.INSTRUCTIONS, line.manifest) for line in lines]

@@ -190,3 +190,13 @@ def test_a_clone_inside_another_clone_keeps_its_own_address(index, setup):
     files = {"README.md": steps.format("outer") + steps.format("inner"), "a.py": "import inner"}
     commands = setup("wheel\n", *DRY, files=files).report["plan"]["commands"]
     assert commands[-1].endswith(" git+https://example.org/inner.git")
+
+
+def test_a_path_that_only_the_top_has_starts_there(index, setup, folder):
+    for tool in ("setuptools", "wheel"):
+        index.wheel(tool, "60.0", "2020-01-01")
+    files = {"net/requirements.txt": "-e ./tools\n", "tools/pyproject.toml": "[project]\nname='t'"}
+    files["README.md"] = "pip install -r net/requirements.txt"
+    commit(folder, "2024-01-01", {**files, "net/train.py": ""})
+    last = setup(None, *DRY).report["plan"]["commands"][-1]
+    assert last.endswith(f" -e '{folder}/tools'")

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections import defaultdict
 from typing import Any, Collection, Iterator
 
 from envdoctor.commands.setup.project import Project
@@ -55,11 +56,13 @@ def _reached(project: Project, providers: Providers) -> Iterator[ThirdPartyImpor
     own = needs.own_modules - {top_of(each.module) for each in project.imports}
     of_python = {*standard_modules(), *names.removed_by(providers.python)}
     recorder = _Recorder(providers, own)
+    from_packages: dict[str, set[str]] = defaultdict(set)
+    for each in needs.imports:
+        from_packages[each.file].add(top_of(each.module))
     for number, (file, is_main) in enumerate(needs.scripts.items()):
         script = Module(f"script_{number}", os.path.join(needs.folder, file))
         # One name can be a package's in one file, and the project's own module in another.
-        from_packages = {top_of(each.module) for each in needs.imports if each.file == file}
-        not_third_party = of_python | (needs.own_modules - from_packages)
+        not_third_party = of_python | (needs.own_modules - from_packages[file])
         reached = [
             ThirdPartyImport(module, name, file, line, None, is_attribute)
             for module, name, line, is_attribute in recorder.needs_of(script)

@@ -104,6 +104,16 @@ def brings(package: str, imported: ThirdPartyImport, project: Project) -> bool:
     return is_named_after(package, imported.module)
 
 
+def uses_of(package: str, project: Project) -> list[ThirdPartyImport]:
+    """Return the project's imports of the modules that a package brings."""
+    return [each for each in project.imports if brings(package, each, project)]
+
+
+def is_of_the_main_code(package: str, project: Project) -> bool:
+    """Whether the project's main code imports a module that a package brings."""
+    return any(each.is_main for each in uses_of(package, project))
+
+
 def _declared(project: Project) -> set[str]:
     """Return the names of the packages that the project declares."""
     return {want.name for want in project.needs.wants}

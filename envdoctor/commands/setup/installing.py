@@ -159,7 +159,7 @@ class Installation:
         release = earlier_releases.newest_with(want, imports, attempt.solution, self._installer)
         if release is None:
             return attempt
-        changed = _to_change(attempt.solution)
+        changed = attempt.solution.to_change()
         changed.terms.pin(name, release.version, f"{failed[0].place} imports {failed[0].wanted}")
         return self._if_it_helps(changed, attempt)
 
@@ -169,14 +169,14 @@ class Installation:
         failure = next((each for each in attempt.failures if movable(each) == name), None)
         if failure is None and name not in attempt.unbuilt:
             return attempt
-        changed = _to_change(attempt.solution)
+        changed = attempt.solution.to_change()
         Advisor(changed, attempt.snapshot).take_a_later_release(name, failure)
         return self._if_it_helps(changed, attempt)
 
     def _with_a_build_for_the_gpu(self, name: str, attempt: _Attempt) -> _Attempt:
         """Return the attempt with the release of a runtime that a check asks for, if that helps."""
         steps = check.judge(attempt.snapshot, Settings(ignore=(WRONG_INTERPRETER.id,))).plan.steps
-        changed = _to_change(attempt.solution)
+        changed = attempt.solution.to_change()
         Advisor(changed, attempt.snapshot).take_a_build_for_the_gpu(name, steps)
         return self._if_it_helps(changed, attempt)
 
@@ -212,7 +212,7 @@ class Installation:
         if previous:
             self._installer.remove(steps, previous.versions.keys() - solution.versions.keys())
         self._installer.install(steps)
-        solution = _to_change(solution)
+        solution = solution.to_change()
         solution.terms.project = conditional.with_reached_imports(
             solution.terms.project, steps.python
         )
@@ -251,7 +251,7 @@ class Installation:
 
     def _next_solution(self, attempt: _Attempt) -> Solution | None:
         """Return the solution that an attempt calls for, if there is one and the user agrees."""
-        old, changed = attempt.solution, _to_change(attempt.solution)
+        old, changed = attempt.solution, attempt.solution.to_change()
         advisor = Advisor(changed, attempt.snapshot)
         advisor.add_unseen_requirements()
         advisor.add_build_tools(self._installer.failures)
@@ -318,8 +318,3 @@ class Installation:
         )
         imports = snapshot.imports.value._replace(failures=others)
         return snapshot._replace(imports=known(imports, snapshot.imports.source))
-
-
-def _to_change(solution: Solution) -> Solution:
-    """Return a solution with a copy of its terms."""
-    return solution._replace(terms=solution.terms.copy())

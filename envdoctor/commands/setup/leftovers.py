@@ -99,7 +99,7 @@ def _by_use_of_their_packages(findings: Iterable[Finding], solution: Solution) -
     for finding in findings:
         name = finding.package or ""
         need = solution.terms.needs.get(name)
-        uses = [each for each in project.imports if name and imported.brings(name, each, project)]
+        uses = imported.uses_of(name, project) if name else []
         is_added = need is not None and need.origin in (None, Origin.INSTRUCTIONS)
         is_beside = is_added and uses and not any(each.is_main for each in uses)
         yield _beside_the_main_code(finding) if is_beside else finding
@@ -124,7 +124,7 @@ def _of_the_solution(solution: Solution) -> Iterator[Finding]:
     for name, why in terms.left_out.items():
         need = terms.needs.get(name)
         title, evidence = f"{name} is left out: {why}.", [need.want.where] if need else []
-        is_imported = any(imported.brings(name, each, project) for each in project.imports)
+        is_imported = bool(imported.uses_of(name, project))
         may_be_needless = need and (need.origin is None or need.want.conda)  # Or a C library.
         if (may_be_needless and not is_imported) or imported.is_no_package(name):
             yield PACKAGE_MISSING.note(title, evidence=evidence, package=name)
@@ -295,16 +295,14 @@ def _missing_modules(imports: Sequence[ThirdPartyImport], steps: Steps) -> Findi
 
 def _awaiting(package: str, group: Sequence[Failure]) -> Finding:
     """Return the error for imports that fail inside a package, as another is not built."""
-    modules = ", ".join(dict.fromkeys(_top(each.imported) for each in group))
     first = group[0].imported
-    title = f"Importing {modules} fails until {package} is installed."
+    title = f"Importing {_modules_in(group)} fails until {package} is installed."
     return BUILD_NEEDED.error(title, evidence=[f"{first.place}: {first.wanted}"], package=package)
 
 
 def _failed_import(group: Sequence[Failure], advisor: Advisor) -> Finding:
     """Return the error for imports that fail alike: the one that `explain` gives, if it does."""
-    first = group[0]
-    modules = ", ".join(dict.fromkeys(_top(each.imported) for each in group))
+    first, modules = group[0], _modules_in(group)
     evidence = [f"{first.imported.place}: {first.imported.wanted}", first.error.partition("\n")[0]]
     evidence += [f"in {file} line {line}" for file, line in first.frames[-1:]]
     explanation = advisor.explanation(first)
@@ -317,6 +315,11 @@ def _failed_import(group: Sequence[Failure], advisor: Advisor) -> Finding:
             f"The project uses {first.imported.wanted}, which is not there.", evidence=evidence
         )
     return IMPORT_FAILED.error(f"Importing {modules} fails.", evidence=evidence)
+
+
+def _modules_in(group: Sequence[Failure]) -> str:
+    """Return the top-level modules of some failed imports, as a list in words."""
+    return ", ".join(dict.fromkeys(_top(each.imported) for each in group))
 
 
 def _top(each: ThirdPartyImport) -> str:

@@ -44,6 +44,10 @@ class Solution(NamedTuple):
         stand_ins = self.gpu_libraries if self.takes_torchs_index else ()
         return {name: each.version for name, each in self.releases.items() if name not in stand_ins}
 
+    def to_change(self) -> Solution:
+        """Return this solution with a copy of its terms."""
+        return self._replace(terms=self.terms.copy())
+
 
 def solve(project: Project, only_pypi: bool = False) -> Solution:
     """Return what to install for a project. Raises NoSolution."""
@@ -158,20 +162,17 @@ def _solve_for(project: Project, torch: TorchChoice | None, python: str) -> Solu
     if wheels.provide(terms, project.resolver.newest(terms.wanted, terms.question()).values()):
         wheels.expect_common_sources(terms)
     solution = settle(Solution(terms, {}, torch, libraries))
-    if torch and torch_terms.take_listed_wheels(solution.terms, torch):
-        return settle(solution)
+    with_wheels = solution.to_change()
+    if torch and torch_terms.take_listed_wheels(with_wheels.terms, torch):
+        with contextlib.suppress(NoSolution):
+            return settle(with_wheels)
     return solution
 
 
 def _imports_lost_to_the_python(solution: Solution) -> list[str]:
     """Return the packages that the main code imports, and that have no release for the Python."""
-    project = solution.terms.project
-    main = [each for each in project.imports if each.is_main]
-    return [
-        name
-        for name in sorted(solution.terms.without_release)
-        if any(imported.brings(name, each, project) for each in main)
-    ]
+    lacking, project = sorted(solution.terms.without_release), solution.terms.project
+    return [name for name in lacking if imported.is_of_the_main_code(name, project)]
 
 
 def _lost_to_the_python(solution: Solution) -> tuple[int, int]:
@@ -239,7 +240,7 @@ def _shared_libraries(solution: Solution) -> list[str]:
         name
         for name in solution.gpu_libraries
         if name in releases
-        if name in required or any(imported.brings(name, each, project) for each in project.imports)
+        if name in required or imported.uses_of(name, project)
     ]
 
 
