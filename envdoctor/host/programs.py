@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import sys
 from typing import Iterable
 
 
@@ -38,3 +39,18 @@ def own_folder() -> str:
     """Return envdoctor's folder in the user's cache, which holds the tools that it installs."""
     root = os.environ.get("LOCALAPPDATA" if os.name == "nt" else "XDG_CACHE_HOME")
     return os.path.abspath(os.path.join(root or os.path.expanduser("~/.cache"), "envdoctor"))
+
+
+def script_folders(target: str) -> list[str]:
+    """Return where a virtual environment, or `pip install --target`, has its programs."""
+    return [os.path.join(target, "bin"), os.path.join(target, "Scripts")]
+
+
+def own_uv_folder() -> str:
+    """Return the folder into which `setup` installs uv."""
+    return os.path.join(own_folder(), "uv")
+
+
+def other_folders_of_uv() -> list[str]:
+    """Return where uv is sought after PATH: beside this Python, and in envdoctor's cache."""
+    return [os.path.dirname(sys.executable), *script_folders(own_uv_folder())]

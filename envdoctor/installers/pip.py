@@ -43,7 +43,8 @@ def uv_step(install: Install, snapshot: Snapshot) -> Step:
     words = arguments(install._replace(overwrite=False), index_option="--default-index")
     if install.extra_index_url:
         words += SEARCH_EVERY_INDEX
-    start = ("uv", "pip", "install", "--python", snapshot.python.value.executable)
+    python = snapshot.python.value
+    start = (python.uv, "pip", "install", "--python", python.executable)
     command = shell.run(snapshot, install.variables, *start, *words)
     return shell.runnable_step(install.text, command)._replace(
         call=_call(Installer.UV_PIP, install)
@@ -56,7 +57,7 @@ def uninstall_step(uninstall: Uninstall, snapshot: Snapshot) -> Step:
     if python.uv_project:
         text += " Keep them out of the project too, or the next `uv sync` undoes this."
     if python.uv_project or is_replaced_by_uv(snapshot):
-        start = ("uv", "pip", "uninstall", "--python", python.executable)
+        start = (python.uv, "pip", "uninstall", "--python", python.executable)
         step = shell.runnable_step(text, shell.line(snapshot, *start, *uninstall.names))
         return step._replace(call=InstallerCall(Installer.UV_PIP, no_deps=True, uninstalls=True))
     words = ("uninstall", "-y", *uninstall.names)

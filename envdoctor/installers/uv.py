@@ -83,8 +83,8 @@ def _is_only_pins(install: Install) -> bool:
 
 def _project_step(text: str, snapshot: Snapshot, command: str, *words: str) -> Step:
     """Return a step that runs one of uv's commands on the project."""
-    folder = snapshot.python.value.uv_project or ""
-    line = shell.line(snapshot, "uv", command, "--project", folder, *words)
+    python = snapshot.python.value
+    line = shell.line(snapshot, python.uv, command, "--project", python.uv_project or "", *words)
     return shell.runnable_step(text, line)._replace(call=InstallerCall(Installer.UV_PROJECT))
 
 

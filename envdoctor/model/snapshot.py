@@ -33,6 +33,13 @@ class Python(NamedTuple):
     externally_managed: bool = False
     uv_project: Optional[str] = None
     """The folder of the project whose lock file governs this environment."""
+    uv_off_the_path: Optional[str] = None
+    """Where uv made this environment and PATH has none: the uv that `setup` uses."""
+
+    @property
+    def uv(self) -> str:
+        """The word that starts uv in a command."""
+        return self.uv_off_the_path or "uv"
 
 
 class Shell(TextEnum):

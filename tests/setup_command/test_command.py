@@ -215,3 +215,21 @@ def test_commands_for_another_platform_have_no_path_of_this_machine(index, setup
     commands = setup(lines, *DRY, "--platform", "windows").report["plan"]["commands"]
     assert ".venv\\Scripts\\python.exe" in commands[1]
     assert [each for each in commands if "/" in each.replace(f"{index.root}/", "")] == []
+
+
+def test_a_later_fix_runs_the_uv_that_setup_has_used(index, setup, folder, monkeypatch, tmp_path):
+    index.wheel("tqdm", "4.0", "2020-01-01")
+    index.wheel(
+        "librosa", "1.0", "2020-01-01", "tqdm", files={"librosa/__init__.py": "import tqdm"}
+    )
+    assert setup("librosa\n", *YES).code == 0
+    python = str(folder / ".venv" / "bin" / "python")
+    subprocess.run([UV, "pip", "uninstall", "--python", python, "tqdm"], check=True)
+    own = tmp_path / "own" / "envdoctor" / "uv" / "bin"
+    own.mkdir(parents=True)
+    (own / "uv").symlink_to(UV)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "own"))
+    monkeypatch.setenv("PATH", str(tmp_path / "nothing"))
+    monkeypatch.setattr(sys, "executable", python)
+    assert cli.main(["fix", "--python", python, "--yes", "--ignore", "torch-missing"]) == 0
+    subprocess.run([python, "-c", "import librosa"], check=True)

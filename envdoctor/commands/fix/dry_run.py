@@ -9,7 +9,7 @@ from typing import Callable, Iterator, Sequence
 
 from envdoctor.commands.fix import run
 from envdoctor.commands.fix.steps import RunnableCommand
-from envdoctor.host.files import describe_error, read_text
+from envdoctor.host.files import describe_error_with_path, read_text
 from envdoctor.model.diagnosis import Program
 from envdoctor.model.installer_settings import Installer
 from envdoctor.model.snapshot import Snapshot
@@ -55,7 +55,7 @@ def _try(program: Program, installer: Installer, snapshot: Snapshot, say: Say) -
                 return False
             changes = list(_changes(read_text(report), snapshot))
     except OSError as error:
-        say(f"The dry run cannot be made: {describe_error(error)}.")
+        say(f"The dry run cannot be made: {describe_error_with_path(error)}.")
         return False
     for change in changes or ["nothing changes"]:
         say(f"  {change}")

@@ -37,10 +37,10 @@ def save(snapshot: Snapshot, matrix: Matrix) -> list[str]:
 
 def _way_back(path: str, snapshot: Snapshot) -> list[str]:
     """Return the lines that say how to install a saved requirements file, and conda's packages."""
-    executable = snapshot.python.value.executable
-    words = [executable, "-m", "pip", "install"]
+    python = snapshot.python.value
+    words = [python.executable, "-m", "pip", "install"]
     if pip.is_replaced_by_uv(snapshot):
-        words = ["uv", "pip", "install", "--python", executable, *pip.SEARCH_EVERY_INDEX]
+        words = [python.uv, "pip", "install", "--python", python.executable, *pip.SEARCH_EVERY_INDEX]
     lines = ["To go back:", f"  {shell.line(snapshot, *words, '--no-deps', '-r', path)}"]
     by_conda = ", ".join(p.label for p in snapshot.packages.value if p.installer == "conda")
     if by_conda:

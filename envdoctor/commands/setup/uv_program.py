@@ -11,7 +11,7 @@ from typing import Callable, NamedTuple
 from envdoctor.commands.errors import UsageError
 from envdoctor.host.files import read_optional
 from envdoctor.host.processes import Children
-from envdoctor.host.programs import find_program, own_folder
+from envdoctor.host.programs import find_program, other_folders_of_uv, own_uv_folder, script_folders
 from envdoctor.manifests.indexes import PYPI
 from envdoctor.model.installer_settings import Installer
 from envdoctor.model.patterns import Pattern
@@ -44,8 +44,8 @@ def find(least_strict: str, say: Callable[[str], None]) -> str:
     without a word. Such a uv serves only if no other can be installed. Raises UsageError if there
     is none at all.
     """
-    folder, strict = os.path.join(own_folder(), "uv"), None
-    places = [*os.get_exec_path(), os.path.dirname(sys.executable), *_script_folders(folder)]
+    folder, strict = own_uv_folder(), None
+    places = [*os.get_exec_path(), *other_folders_of_uv()]
     for program in filter(None, (find_program("uv", [place]) for place in places)):
         version = _version_of(program)
         if least_strict and version >= numbers(least_strict):
@@ -93,11 +93,6 @@ def pips_other_indexes() -> OtherIndexes:
     return OtherIndexes(*(tuple(each.value.split()) if each else () for each in (extra, links)))
 
 
-def _script_folders(target: str) -> list[str]:
-    """Return where `pip install --target` may have put a program."""
-    return [os.path.join(target, "bin"), os.path.join(target, "Scripts")]
-
-
 def _version_of(program: str) -> tuple[int, ...]:
     """Return the version with which a uv answers; empty if it does not."""
     with Children(_SECONDS_TO_ANSWER) as children:
@@ -118,7 +113,7 @@ def _install_into(folder: str, requirement: str) -> str:
             raise UsageError(f"uv could not be installed: pip {outcome.problem}")
         shutil.rmtree(folder, ignore_errors=True)
         os.replace(draft, folder)
-    program = find_program("uv", _script_folders(folder))
+    program = find_program("uv", script_folders(folder))
     if program is None:
         raise UsageError(f"pip put no uv into {folder}; install uv, and run setup again")
     return program
@@ -130,4 +125,4 @@ def _python_with_pip(children: Children, scratch: str) -> str:
         return sys.executable
     environment = os.path.join(scratch, "environment")
     children.start(sys.executable, "-I", "-m", "venv", environment).wait()
-    return find_program("python", _script_folders(environment)) or sys.executable
+    return find_program("python", script_folders(environment)) or sys.executable

@@ -7,6 +7,7 @@ from typing import Any, Optional
 
 from envdoctor.host.files import read_optional
 from envdoctor.host.processes import Child, Children, Ending, Outcome
+from envdoctor.host.programs import find_program, other_folders_of_uv
 from envdoctor.model.fact import Fact, failed, known
 from envdoctor.model.named_tuple import NamedTuple
 from envdoctor.model.patterns import Pattern
@@ -117,7 +118,13 @@ def _describe_python(executable: str, facts: dict[str, Any]) -> Python:
         installer=installer,
         externally_managed=environment == "system" and _pip_refuses_to_install(facts["stdlib"]),
         uv_project=_locked_project(prefix) if installer == "uv" else None,
+        uv_off_the_path=_uv_off_the_path() if installer == "uv" else None,
     )
+
+
+def _uv_off_the_path() -> str | None:
+    """Return the uv that `setup` would use, unless PATH has one."""
+    return None if find_program("uv") else find_program("uv", other_folders_of_uv())
 
 
 def _pip_refuses_to_install(stdlib: str) -> bool:
