@@ -108,3 +108,47 @@ def test_a_file_named_after_a_package_does_not_hide_its_conditional_imports(inde
     files = {"main.py": code, "pkg/__init__.py": "", "pkg/einops.py": ""}
     run = setup("einops\n", *YES, files=files)
     assert run.finding("package-version-clash")["evidence"] == ["main.py line 3: einops.gone"]
+
+
+@pytest.mark.parametrize(
+    ("files", "is_a_problem"),
+    [
+        ({}, False),
+        ({"model.py": "def build():\n    import librosa"}, True),
+        ({"configs/net.yaml": "target: librosa.stft"}, True),
+    ],
+)
+def test_a_broken_package_is_a_problem_only_if_the_project_names_it(
+    files, is_a_problem, index, setup
+):
+    index.wheel("six", "1.0", "2020-01-01")
+    index.wheel("librosa", "1.0", "2020-01-01", files={"librosa/__init__.py": "import tensorflow"})
+    run = setup("six\nlibrosa\n", *YES, files={"main.py": "import six", **files})
+    assert (run.code, run.report["verdict"]) == (
+        (1, "environment") if is_a_problem else (0, "unknown")
+    )
+    assert run.finding("package-missing")["package"] == "librosa"
+    assert ("tensorflow" in " ".join(run.report["plan"]["commands"])) == is_a_problem
+
+
+def test_a_broken_package_that_another_requires_is_a_problem(index, setup):
+    index.wheel("player", "1.0", "2020-01-01", "librosa")
+    index.wheel("librosa", "1.0", "2020-01-01", files={"librosa/__init__.py": "import tensorflow"})
+    run = setup("player\nlibrosa\n", *YES, files={"main.py": "import player"})
+    assert run.finding("package-missing")["severity"] == "error"
+
+
+def test_an_ended_package_that_no_code_names_is_left_out_with_a_note(new_torch, setup):
+    new_torch.wheel("setuptools", "60.0", "2021-12-20")
+    new_torch.wheel("torchtext", "0.18.0", "2024-04-24")
+    run = setup("torch\ntorchtext\n", *YES, "--gpu", "RTX 5090", files={"main.py": "import torch"})
+    assert run.finding("package-missing")["severity"] == "note"
+
+
+def test_a_note_on_a_lacking_system_library_names_it_and_its_package(index, setup):
+    failing = {"sounddevice.py": "raise OSError('PortAudio library not found')"}
+    index.wheel("sounddevice", "1.0", "2020-01-01", files=failing)
+    files = {"main.py": "", "extras/play.py": "import sounddevice"}
+    note = setup("sounddevice\n", *YES, files=files).finding("package-missing")
+    assert (note["severity"], "PortAudio" in note["title"]) == ("note", True)
+    assert "libportaudio2" in note["details"][-1]

@@ -40,7 +40,14 @@ def _way_back(path: str, snapshot: Snapshot) -> list[str]:
     python = snapshot.python.value
     words = [python.executable, "-m", "pip", "install"]
     if pip.is_replaced_by_uv(snapshot):
-        words = [python.uv, "pip", "install", "--python", python.executable, *pip.SEARCH_EVERY_INDEX]
+        words = [
+            python.uv,
+            "pip",
+            "install",
+            "--python",
+            python.executable,
+            *pip.SEARCH_EVERY_INDEX,
+        ]
     lines = ["To go back:", f"  {shell.line(snapshot, *words, '--no-deps', '-r', path)}"]
     by_conda = ", ".join(p.label for p in snapshot.packages.value if p.installer == "conda")
     if by_conda:

@@ -12,25 +12,23 @@ from envdoctor.commands.setup import (
     conditional,
     earlier_releases,
     environment,
+    final_check,
     fresh_starts,
     leftovers,
     lock,
     reports,
     solving,
     trial,
+    usage,
 )
 from envdoctor.commands.setup.retries import Advisor
 from envdoctor.commands.setup.solving import Solution
 from envdoctor.commands.setup.steps import Steps
 from envdoctor.commands.setup.terms import NoSolution
-from envdoctor.findings.dependencies import PACKAGE_MISSING
-from envdoctor.findings.install import TORCH_MISSING
 from envdoctor.findings.interpreters import WRONG_INTERPRETER
-from envdoctor.findings.requirements import REQUIREMENT_CONFLICT
 from envdoctor.findings.runtimes import RUNTIME_CPU_ONLY
 from envdoctor.host.files import describe_error
-from envdoctor.model.diagnosis import ERROR, Step
-from envdoctor.model.fact import known
+from envdoctor.model.diagnosis import Step
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.output.progress import status
 from envdoctor.report import Report
@@ -87,8 +85,8 @@ class Installation:
         """Install, try, write the lock file, and return the report. Raises UsageError."""
         with environment.removed_on_failure(self._project.environment, self._dialogue.say):
             attempt = self._with_a_fresh_start(self._best_attempt(), ignore)
-            checked = self._check(attempt, ignore)
             builds = self._installer.failures
+            checked = final_check.judge(attempt.solution, attempt.snapshot, builds, ignore)
             seen = list(leftovers.seen(attempt.solution, attempt.failures, builds, attempt.advisor))
             seen += leftovers.by_stand_ins(attempt.solution, attempt.failures, self._edits)
             path = lock.write(attempt.solution, self._installer, self._edits)
@@ -144,7 +142,8 @@ class Installation:
         for name in [name for name in failing if name][:_MOST_RETRIES]:
             attempt = self._with_a_later_release(name, attempt)
         for name in attempt.on_the_cpu:
-            attempt = self._with_a_build_for_the_gpu(name, attempt)
+            if not usage.is_for_other_files(name, attempt.solution):
+                attempt = self._with_a_build_for_the_gpu(name, attempt)
         return attempt
 
     def _with_an_earlier_release(self, name: str, attempt: _Attempt) -> _Attempt:
@@ -290,31 +289,3 @@ class Installation:
             say(f"  {step.text} ({Steps(new).shown(step).command})")
         adds = builds or changes.keys() - before.keys()
         return not adds or self._dialogue.agrees("Install these too?")
-
-    def _check(self, attempt: _Attempt, ignore: Collection[str]) -> Report:
-        """Return the environment's check, less what setup has set aside or reports itself."""
-        snapshot = self._without_awaited_imports(attempt)
-        whole = check.judge(snapshot, Settings(ignore=tuple(ignore)))
-        errors = [each for each in whole.findings if each.severity == ERROR]
-        needless = [WRONG_INTERPRETER]  # The environment is not active yet.
-        if attempt.solution.torch is None:
-            needless.append(TORCH_MISSING)
-        for kind in (REQUIREMENT_CONFLICT, PACKAGE_MISSING):
-            if not any(map(kind.matches, errors)):
-                needless.append(kind)
-        settings = Settings(ignore=(*ignore, *(kind.id for kind in needless)))
-        return check.judge(snapshot, settings)._replace(not_checked=whole.not_checked)
-
-    def _without_awaited_imports(self, attempt: _Attempt) -> Snapshot:
-        """Return an attempt's facts, less the imports that only wait for a package's build."""
-        snapshot, builds = attempt.snapshot, self._installer.failures
-        if not snapshot.imports.known:
-            return snapshot
-        others = tuple(
-            each
-            for each in snapshot.imports.value.failures
-            if each.pair.provider
-            or not leftovers.unbuilt_package_of(each.module, attempt.solution, builds)
-        )
-        imports = snapshot.imports.value._replace(failures=others)
-        return snapshot._replace(imports=known(imports, snapshot.imports.source))

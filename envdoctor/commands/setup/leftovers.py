@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Callable, Iterable, Iterator, Mapping, Sequence
 
-from envdoctor.commands.setup import imported, stand_ins
+from envdoctor.commands.setup import imported, stand_ins, usage
 from envdoctor.commands.setup.environment import has_run_a_build
 from envdoctor.commands.setup.resolver import causes_in
 from envdoctor.commands.setup.retries import Advisor
@@ -22,7 +22,7 @@ from envdoctor.findings.wheels import LINE_NOT_UNDERSTOOD
 from envdoctor.host.processes import Outcome
 from envdoctor.knowledge.names import PYTHON, Answer
 from envdoctor.model.diagnosis import ERROR, NOTE, WARNING, Finding, Step
-from envdoctor.model.needs import Origin, ThirdPartyImport
+from envdoctor.model.needs import ThirdPartyImport
 from envdoctor.model.wants import Want
 from envdoctor.model.wording import count
 
@@ -41,7 +41,7 @@ def predicted(solution: Solution) -> Iterator[Finding]:
     unprovided = list(imported.unprovided(terms.project, {*solution.releases, *terms.absent}))
     yield from _predicted_for(main, unprovided, solution)
     yield from _predicted_in_packages(solution)
-    yield from map(_beside_the_main_code, _predicted_for(others, unprovided, solution))
+    yield from map(usage.beside_the_main_code, _predicted_for(others, unprovided, solution))
 
 
 def seen(
@@ -52,7 +52,7 @@ def seen(
     main = [each for each in failures if each.imported.is_main]
     yield from _failed_imports(solution, main, builds, advisor)
     others = [each for each in failures if not each.imported.is_main]
-    yield from map(_beside_the_main_code, _failed_imports(solution, others, builds, advisor))
+    yield from map(usage.beside_the_main_code, _failed_imports(solution, others, builds, advisor))
 
 
 def by_stand_ins(
@@ -84,25 +84,11 @@ def _split(
     return main, [each for each in imports if each.wanted not in wanted]
 
 
-def _beside_the_main_code(finding: Finding) -> Finding:
-    """Return a finding as a note, for files that the project's programs are not seen to load."""
-    return finding._replace(
-        severity=NOTE,
-        details=("It concerns only files outside the project's main code.", *finding.details),
-        remedy=tuple(step for step in finding.remedy if step.command),
-    )
-
-
 def _by_use_of_their_packages(findings: Iterable[Finding], solution: Solution) -> Iterator[Finding]:
     """Yield findings, as notes if their package was added only for files outside the main code."""
-    project = solution.terms.project
     for finding in findings:
-        name = finding.package or ""
-        need = solution.terms.needs.get(name)
-        uses = imported.uses_of(name, project) if name else []
-        is_added = need is not None and need.origin in (None, Origin.INSTRUCTIONS)
-        is_beside = is_added and uses and not any(each.is_main for each in uses)
-        yield _beside_the_main_code(finding) if is_beside else finding
+        is_beside = usage.is_for_other_files(finding.package, solution)
+        yield usage.beside_the_main_code(finding) if is_beside else finding
 
 
 def _of_the_solution(solution: Solution) -> Iterator[Finding]:
@@ -308,6 +294,8 @@ def _failed_import(group: Sequence[Failure], advisor: Advisor) -> Finding:
     explanation = advisor.explanation(first)
     if explanation and explanation.findings and explanation.findings[0].is_problem:
         cause = explanation.findings[0]
+        if PACKAGE_MISSING.matches(cause) and not first.lacking:  # Only the error says what lacks.
+            cause = cause._replace(title=f"Importing {modules} fails: {evidence[1]}")
         details = (f"Fails: import {modules}.", *cause.details)
         return cause._replace(details=details, evidence=tuple(evidence), follows=None)
     if first.imported.is_attribute and not first.frames:  # The import itself has worked.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Collection, Iterable, Iterator, NamedTuple, Sequence
 
-from envdoctor.commands.setup import imported, leftovers
+from envdoctor.commands.setup import imported, leftovers, usage
 from envdoctor.commands.setup.dates import ProjectDate, today
 from envdoctor.commands.setup.project import Project
 from envdoctor.commands.setup.solving import Solution
@@ -95,7 +95,9 @@ def result(
     """
     project, steps = solution.terms.project, Steps(solution)
     untried = sorted({each.imported.module for each in trial.failures if each.needs_network})
-    own = [*trial.findings, *leftovers.of_the_solution(solution)]
+    own = [*trial.findings]
+    for finding in leftovers.of_the_solution(solution):
+        own.append(usage.as_it_concerns_the_project(finding, solution, checked.snapshot))
     titles = {finding.title for finding in checked.findings}
     own = [finding for finding in own if finding.title not in titles]
     findings = _ranked([*checked.findings, *own], ignore)

@@ -163,10 +163,12 @@ def _solve_for(project: Project, torch: TorchChoice | None, python: str) -> Solu
         wheels.expect_common_sources(terms)
     solution = settle(Solution(terms, {}, torch, libraries))
     with_wheels = solution.to_change()
-    if torch and torch_terms.take_listed_wheels(with_wheels.terms, torch):
-        with contextlib.suppress(NoSolution):
-            return settle(with_wheels)
-    return solution
+    if not (torch and torch_terms.take_listed_wheels(with_wheels.terms, torch)):
+        return with_wheels
+    try:
+        return settle(with_wheels)
+    except NoSolution:
+        return solution
 
 
 def _imports_lost_to_the_python(solution: Solution) -> list[str]:

@@ -83,9 +83,10 @@ def follow(terms: Terms, torch: TorchChoice, packages: Iterable[str]) -> bool:
 
 
 def take_listed_wheels(terms: Terms, torch: TorchChoice) -> bool:
-    """Add the bounds that the extensions' prebuilt wheels need. Returns whether any was added.
+    """Add the bounds that the extensions' prebuilt wheels need.
 
     An extension that setup has moved to a release with no such wheel moves on to one that has.
+    Returns whether uv has to be asked again.
     """
     matrix, before = terms.project.matrix, terms.question()
     machine = torch.after._replace(python=known(Python("python", terms.python), PREDICTED))
