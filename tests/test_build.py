@@ -338,3 +338,23 @@ def test_an_extension_without_cuda_is_rebuilt_without_a_toolkit():
     assert [step.text for step in examine(nvcc=None, extensions=[extension]).plan.steps] == [
         "Rebuild text from source."
     ]
+
+
+@pytest.mark.parametrize(
+    ("setuptools", "package", "ending"),
+    [
+        ("69.0", "net", "--no-cache-dir -e {}"),
+        ("60.0", "net", "setup.py build_ext --inplace -f)"),
+        ("69.0", None, "--no-cache-dir {}"),
+    ],
+)
+def test_the_working_folder_is_built_in_place_if_it_has_a_package(
+    setuptools, package, ending, tmp_path, monkeypatch
+):
+    (tmp_path / "setup.py").touch()
+    if package:
+        (tmp_path / package).mkdir()
+        (tmp_path / package / "__init__.py").touch()
+    monkeypatch.chdir(tmp_path)
+    report = examine(".", tools=[f"setuptools {setuptools}", *TOOLS[1:]])
+    assert ending.format(tmp_path) in report.plan.commands[-1]

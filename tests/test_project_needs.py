@@ -9,7 +9,6 @@ from envdoctor.commands.plan.command import plan
 from envdoctor.commands.plan.target import Description
 from envdoctor.manifests import instructions
 from envdoctor.manifests.folder import read_folder
-from envdoctor.model.needs import Extension
 from tests.support.snapshots import loud
 
 CU113 = "https://download.pytorch.org/whl/cu113"
@@ -117,7 +116,7 @@ def test_setup_cfg_and_the_build_system(project):
     ]
     needs = read_folder(project(files))
     assert needs.name == "my-ops"
-    assert needs.extensions == (Extension("ops", "ops/setup.py line 2", True, True),)
+    assert [each[:4] for each in needs.extensions] == [("ops", "ops/setup.py line 2", True, True)]
 
 
 def test_what_cannot_be_followed_is_named(project):

@@ -63,6 +63,8 @@ class Matrix:
         self._arch_tokens = toolkits["arch_tokens"]
         self._arch_tokens_by_torch: dict[str, set[str]] = {}
         self._bdist_wheel_since = toolkits["bdist_wheel"][0]["since_setuptools"]
+        self.setuptools_for_editables: str = toolkits["build_editable"][0]["since_setuptools"]
+        """The first setuptools that makes an editable install for any installer (PEP 660)."""
         self.minor_compatibility_since: str = toolkits["minor_compatibility"][0]["since_cuda"]
         self._arch_names = toolkits["arch_names"]
         self._gpus = gpus

@@ -179,12 +179,25 @@ class ProjectSources:
                 reader = setup_script.read_script if file in scripts else setup_script.read_config
                 packaging = reader(read_file(path), file)
                 if packaging.compiles:
-                    line, uses_torch, uses_cuda, modules = packaging.compiles
-                    self.built_modules += modules
-                    folder, where = posixpath.dirname(file) or ".", f"{file} line {line}"
-                    self.extensions.append(Extension(folder, where, uses_torch, uses_cuda))
+                    self._note_extension(file, packaging.name, packaging.compiles)
                 if "/" not in file:
                     yield from self._packaged(file, packaging)
+
+    def _note_extension(self, file: str, name: str | None, compiles: setup_script.Compiles) -> None:
+        """Record a setup.py that compiles, and the modules that it builds."""
+        line, uses_torch, uses_cuda, modules = compiles
+        folder = posixpath.dirname(file)
+        extension = Extension(
+            folder or ".",
+            f"{file} line {line}",
+            uses_torch,
+            uses_cuda,
+            name,
+            is_in_a_package=bool(folder) and f"{folder}/__init__.py" in self._files,
+            builds_submodules=not modules or any("." in module for module in modules),
+        )
+        self.built_modules += modules
+        self.extensions.append(extension)
 
     def _packaged(self, file: str, packaging: setup_script.Packaging) -> Iterator[Source]:
         """Yield the requirements and the extras of the project's own distribution."""

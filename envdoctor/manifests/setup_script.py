@@ -211,7 +211,9 @@ class _Script:
         used = [name for name in (*_TORCHS_EXTENSIONS, *_OTHER_EXTENSIONS) if name in lines]
         if not used:
             return None
-        uses_torch, uses_cuda = used[0] in _TORCHS_EXTENSIONS, "CUDAExtension" in used
+        strings = filter(None, map(string_of, ast.walk(self._tree)))
+        uses_cuda = "CUDAExtension" in used or any(each.endswith(".cu") for each in strings)
+        uses_torch = used[0] in _TORCHS_EXTENSIONS
         return Compiles(lines[used[0]], uses_torch, uses_cuda, list(self._extension_names()))
 
     def _extension_names(self) -> Iterator[str]:

@@ -99,6 +99,17 @@ class Extension(NamedTuple):
     uses_torch: bool
     """Whether torch's extension builder compiles it, against the installed torch."""
     uses_cuda: bool
+    name: Optional[str] = None
+    """Its distribution's, if the script states one."""
+    is_in_a_package: bool = False
+    """Whether an __init__.py lies beside the script."""
+    builds_submodules: bool = False
+    """False where it is known to build only top-level modules, which work from anywhere."""
+
+    @property
+    def script(self) -> str:
+        """Its setup.py, relative to the project's folder."""
+        return "setup.py" if self.folder == "." else f"{self.folder}/setup.py"
 
 
 class Needs(NamedTuple):

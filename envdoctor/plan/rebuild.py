@@ -155,8 +155,11 @@ class Rebuilds:
         installed = self._snapshot.extension(project.name)
         own = installed.source if installed else None
         if requested and not sources.is_bare_name(requested):
-            if own and own.place == requested.place:
+            if own and own.place == requested.place and own.kind != SourceKind.FOLDER:
                 return own  # An editable install stays one.
+            if requested.kind == SourceKind.EDITABLE:
+                can_link = building.can_install_editable(project, self._snapshot, self._matrix)
+                return requested if can_link else requested._replace(kind=SourceKind.IN_PLACE)
             if requested.kind == SourceKind.NAME and project.known:
                 return sources.on_index_or_tag(project, requested)
             return requested

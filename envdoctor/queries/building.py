@@ -9,7 +9,14 @@ from envdoctor.model import archs
 from envdoctor.model.fact import Fact
 from envdoctor.model.patterns import Pattern
 from envdoctor.model.snapshot import Gpu, Snapshot, Tool
-from envdoctor.model.versions import major_number, numbers, public, satisfies
+from envdoctor.model.versions import (
+    is_satisfiable,
+    joined,
+    major_number,
+    numbers,
+    public,
+    satisfies,
+)
 from envdoctor.queries import hardware, kernels
 
 ARCH_LIST = "TORCH_CUDA_ARCH_LIST"
@@ -226,6 +233,17 @@ def unmet_requirements(project: ExtensionRow, snapshot: Snapshot, matrix: Matrix
     if "wheel" not in installed and ("setuptools" in unmet or not has_bdist_wheel):
         unmet["wheel"] = ""
     return [name + specifier for name, specifier in unmet.items()]
+
+
+def can_install_editable(project: ExtensionRow, snapshot: Snapshot, matrix: Matrix) -> bool:
+    """Whether the setuptools that a build will have makes editable installs for any installer."""
+    tools, least = snapshot.build_tools.get(), f">={matrix.setuptools_for_editables}"
+    installed = {package.name: package.version for package in tools.packages} if tools else {}
+    needed = joined(*_build_specifiers(project, snapshot, matrix).get("setuptools", ()))
+    version = installed.get("setuptools")
+    if version and satisfies(version, needed):
+        return bool(satisfies(version, least))
+    return is_satisfiable(joined(needed, least))
 
 
 def unmet_for_tensorboard(

@@ -144,6 +144,18 @@ def test_fix_builds_with_a_toolkit_that_it_installs(
     assert command.startswith(home)
 
 
+def test_the_working_folder_is_built_so_that_its_package_imports_there(
+    project, copy_of, simulate, monkeypatch, capsys
+):
+    python = copy_of("torch2.14")
+    monkeypatch.setenv("CUDA_HOME", str(prefix("nvcc13")))
+    simulate([RTX_4090], 580)
+    monkeypatch.chdir(project)
+    fix_build(python, ".", capsys)
+    for folder in (project, "/"):
+        installs.run(python, "-c", "import tiny", cwd=folder)
+
+
 def outcomes(report):
     return {
         f"{trial.step} {trial.subject}": trial.outcome for trial in report.snapshot.trials.value

@@ -105,3 +105,19 @@ def test_a_source_from_before_isolated_builds_is_built(folder, doctor, monkeypat
     commit(folder, "2018-11-01", {"requirements.txt": "termcolor\n", "a.py": "import termcolor"})
     result = doctor("setup", folder, "--yes", "--json", "--python-version", "3.7")
     assert (result.code, result.report["resolved"]["packages"]) == (0, {"termcolor": "1.1.0"})
+
+
+def test_the_printed_build_of_a_projects_cython_code_makes_it_import(folder, doctor):
+    """The script lies in the package that it builds for, and no file asks for Cython."""
+    script = "from setuptools import setup\nfrom Cython.Build import cythonize\n"
+    files = {
+        "requirements.txt": "six\n",
+        "main.py": "import six, align\nassert align.twice(2) == 4",
+        "align/__init__.py": "from .align.core import twice",
+        "align/core.pyx": "def twice(int x):\n    return 2 * x",
+        "align/setup.py": f"{script}setup(name='align', ext_modules=cythonize('core.pyx'))",
+    }
+    commit(folder, "2024-03-01", files)
+    report = doctor("setup", folder, "--yes", "--json", "--python-version", "3.11").report
+    subprocess.run(report["plan"]["commands"][0], shell=True, check=True)
+    subprocess.run([folder / ".venv/bin/python", folder / "main.py"], check=True)

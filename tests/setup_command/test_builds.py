@@ -192,3 +192,43 @@ def test_a_builds_warnings_are_not_given_as_the_cause_of_its_failure():
     )
     cause = "Failed to build `av==7.0.1`: Could not find libavformat with pkg-config."
     assert resolver.causes_in(output) == cause
+
+
+def own_build_commands(setup, files, *words, day="2024-07-01"):
+    run = setup("torch\n", *DRY, *words, files={"main.py": "import torch", **files}, day=day)
+    return [step["command"] for step in run.finding("build-needed")["remedy"]]
+
+
+@pytest.mark.parametrize(
+    ("script", "module", "setuptools", "ways"),
+    [
+        ("setup.py", "net._C", "69.0", ["in place"]),
+        ("setup.py", "net._C", "60.0", ["in place"]),
+        ("ops/setup.py", "attention", "69.0", ["installed"]),
+        ("ops/setup.py", "ops._C", "69.0", ["in place"]),
+        ("ops/setup.py", "ops._C", "60.0", ["installed", "in place"]),
+    ],
+)
+def test_an_extension_inside_a_package_is_built_in_place(
+    script, module, setuptools, ways, torches, setup, folder
+):
+    torches.wheel("wheel", "0.40", "2023-01-01")
+    if setuptools != "60.0":
+        torches.wheel("setuptools", setuptools, "2023-11-01")
+    files = {script: f"setup(ext_modules=[CUDAExtension({module!r}, ['a.cu'])])"}
+    place = (folder / script).parent
+    fix = f"envdoctor fix --python '{folder}/.venv/bin/python' --build"
+    commands = {"installed": f"{fix} '{place}'", "in place": f"(cd '{place}' && {fix} .)"}
+    assert own_build_commands(setup, files, "--gpu", "A100") == [commands[way] for way in ways]
+
+
+def test_a_build_in_a_subfolder_of_another_platform_finds_its_python(torches, setup):
+    files = {"net/align/setup.py": "setup(ext_modules=cythonize('a.pyx'))"}
+    (command,) = own_build_commands(setup, files, "--platform", "linux-aarch64")
+    assert command == "(cd ./net/align && ../../.venv/bin/python setup.py build_ext --inplace)"
+
+
+def test_an_extension_that_the_project_requires_is_built_once(torches, setup):
+    files = {"knn/setup.py": "setup(ext_modules=[CUDAExtension('knn._C', ['a.cu'])])"}
+    commands = setup("torch\n./knn\n", *DRY, files=files).report["plan"]["commands"]
+    assert sum(" --build " in each for each in commands) == 1

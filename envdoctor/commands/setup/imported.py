@@ -7,9 +7,11 @@ from typing import Collection, Iterator
 from envdoctor.commands.setup.project import Project
 from envdoctor.commands.setup.terms import Terms
 from envdoctor.manifests.code_imports import standard_modules
-from envdoctor.model.needs import ThirdPartyImport, is_named_after
+from envdoctor.model.needs import Extension, ThirdPartyImport, is_named_after
 from envdoctor.model.versions import normal_name
 from envdoctor.model.wants import Want
+
+FOR_ANY_BUILD = ("setuptools", "wheel")
 
 
 def unprovided(project: Project, packages: Collection[str]) -> Iterator[ThirdPartyImport]:
@@ -48,6 +50,17 @@ def want_for(module: str, why: str, project: Project) -> Want | None:
         if want.name in known or (is_namesake and not want.conda):
             return want._replace(where=f"{want.where}; {why}")
     return Want(known[0], where=why) if known else None
+
+
+def build_tools_of(extension: Extension, project: Project) -> Iterator[Want]:
+    """Yield the packages without which the setup.py of a project's extension does not run."""
+    why = f"for the build in {extension.where}"
+    yield from (Want(name, where=why) for name in FOR_ANY_BUILD)
+    for each in project.needs.imports:
+        is_a_tool = each.file == extension.script and not project.is_of_torch(each.distribution)
+        want = want_for(each.wanted, why, project) if is_a_tool else None
+        if want:
+            yield want
 
 
 def parts_named_after(module: str, project: Project) -> Iterator[Want]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Callable, Iterable, Iterator, Mapping, Sequence
 
-from envdoctor.commands.setup import imported, stand_ins, usage
+from envdoctor.commands.setup import imported, own_builds, stand_ins, usage
 from envdoctor.commands.setup.environment import has_run_a_build
 from envdoctor.commands.setup.resolver import causes_in
 from envdoctor.commands.setup.retries import Advisor
@@ -103,9 +103,9 @@ def _of_the_solution(solution: Solution) -> Iterator[Finding]:
         fetches = steps.submodule_steps() if want.url and "://" not in want.url else []
         remedy = [*fetches, install or steps.fix_step(want)]
         yield BUILD_NEEDED.warning(title, evidence=[want.where], remedy=remedy, package=want.name)
-    for extension in needs.extensions:
+    for extension in own_builds.undeclared(solution):
         title = "The project has compiled code of its own, which setup does not build."
-        remedy = [steps.fix_step(extension)]
+        remedy = own_builds.steps_for(extension, solution)
         yield BUILD_NEEDED.warning(title, evidence=[extension.where], remedy=remedy)
     for name, why in terms.left_out.items():
         need = terms.needs.get(name)

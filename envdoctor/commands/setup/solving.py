@@ -17,7 +17,6 @@ from envdoctor.model.wants import Want
 _MOST_ROUNDS = 80
 _MOST_CHOICES_OF_TORCH = 4
 _MOST_BROKEN_BOUNDS = 8
-_FOR_ANY_BUILD = ("setuptools", "wheel")
 
 
 class Solution(NamedTuple):
@@ -215,16 +214,19 @@ def _improvements(terms: Terms, releases: Releases, torch: TorchChoice | None) -
 
 
 def _add_build_tools(terms: Terms, releases: Releases) -> bool:
-    """Ask for what a build needs that has to see torch. Returns whether anything was added."""
+    """Ask for what the builds without isolation need. Returns whether anything was added."""
     before = len(terms.needs)
     for name, archive in terms.sources.items():
         if name in releases and "torch" in releases and archive.builds_with_torch:
-            for tool in (*_FOR_ANY_BUILD, *archive.build_requires):
+            for tool in (*imported.FOR_ANY_BUILD, *archive.build_requires):
                 terms.add(Want(tool, where=f"for the build of {name}"))
     prebuilt = {name for name, need in terms.needs.items() if need.want.wheel_tags}
     for name in sorted(terms.apart - prebuilt):
-        for tool in _FOR_ANY_BUILD:
+        for tool in imported.FOR_ANY_BUILD:
             terms.add(Want(tool, where=f"for the build of {name}"))
+    for extension in terms.project.needs.extensions:
+        for want in imported.build_tools_of(extension, terms.project):
+            terms.add(want)
     return len(terms.needs) > before
 
 

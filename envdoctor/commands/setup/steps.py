@@ -19,7 +19,6 @@ from envdoctor.installers.pins import NamedIndex
 from envdoctor.knowledge.extensions import Wheel
 from envdoctor.model.diagnosis import Step
 from envdoctor.model.fact import known
-from envdoctor.model.needs import Extension
 from envdoctor.model.snapshot import Python, Snapshot
 from envdoctor.model.wants import Want
 from envdoctor.model.wording import count
@@ -66,8 +65,10 @@ class Steps:
         self._solution, self._terms = solution, solution.terms
         self._project = project = solution.terms.project
         scripts = ("Scripts", "python.exe") if project.target.on_windows else ("bin", "python")
-        self.python = self._on_the_target(os.path.join(project.environment, *scripts))
-        """The new environment's interpreter."""
+        self.python_here = os.path.join(project.environment, *scripts)
+        """The new environment's interpreter, as a path of this machine, which `line` adapts."""
+        self.python = self._on_the_target(self.python_here)
+        """That interpreter as it is typed on the target, in the project's folder."""
         python = Python(self.python, self._terms.python, environment="venv", installer="uv")
         machine = solution.torch.after if solution.torch else project.target
         self.machine: Snapshot = machine._replace(python=known(python, PREDICTED))
@@ -127,7 +128,11 @@ class Steps:
 
     def own_install(self, text: str) -> InstallStep:
         """Return the step that links the project itself into the environment."""
-        return InstallStep(text, self._install("--no-deps", "-e", self._project.needs.folder))
+        return self.install_step(text, "--no-deps", "-e", self._project.needs.folder)
+
+    def install_step(self, text: str, *words: str) -> InstallStep:
+        """Return a step that installs something into the environment."""
+        return InstallStep(text, self._install(*words))
 
     def unpacking(self, pin: str, folder: str) -> InstallStep:
         """Return the step that puts one wheel's files into a folder, to be read there."""
@@ -153,7 +158,7 @@ class Steps:
 
     def folder_install(self, want: Want) -> Step | None:
         """Return the step that installs a folder of the project's, if it has no compiled code."""
-        needs, folder = self._project.needs, self._folder_of(want)
+        needs, folder = self._project.needs, self.folder_of(want)
         if not (folder and _holds_a_package(folder)):
             return None
         is_compiled = any(Path(needs.folder, each.folder) == folder for each in needs.extensions)
@@ -168,32 +173,27 @@ class Steps:
         if not needs.absent_submodules:
             return []
         words = ("git", "-C", needs.folder, "submodule", "update", "--init", "--recursive")
-        return [Step("Fetch the project's submodules.", self._line(*words))]
+        return [Step("Fetch the project's submodules.", self.line(*words))]
 
-    def fix_step(self, built: Want | Extension) -> Step:
-        """Return the step that has `envdoctor fix` build a package, or the project's extension."""
-        folder = self._project.needs.folder
-        if isinstance(built, Extension):
-            name, source = "the project's extension", os.path.join(folder, built.folder)
-        elif built.url and "://" not in built.url:
-            name, source = built.name, os.path.join(folder, built.url)
-        else:
-            name, source = built.name, built.url or built.name + self._terms.specifier(built.name)
-        source = os.path.normpath(source) if os.path.isabs(source) else source
-        words = ("envdoctor", "fix", "--python", self.python, "--build", source)
-        return Step(f"Build {name}.", self._line(*words))
+    def fix_step(self, built: Want) -> Step:
+        """Return the step that has `envdoctor fix` build a package."""
+        source = (
+            self.folder_of(built) or built.url or built.name + self._terms.specifier(built.name)
+        )
+        words = ("envdoctor", "fix", "--python", self.python, "--build", str(source))
+        return Step(f"Build {built.name}.", self.line(*words))
 
     def shown(self, step: InstallStep) -> Step:
         """Return a step as a report holds it."""
         program = self._project.resolver.program
         is_on_path = program == os.path.abspath(find_program("uv") or "")
         words = ("uv" if is_on_path or self._project.is_elsewhere else program, *step.words)
-        return Step(step.text, self._line(*words, *step.options))
+        return Step(step.text, self.line(*words, *step.options))
 
     def all_shown(self, step: InstallStep) -> list[Step]:
         """Return a step as a report holds it, after those that make its checkout."""
         commands = step.checkout.git_commands() if step.checkout else []
-        return [*(Step(text, self._line(*words)) for text, words in commands), self.shown(step)]
+        return [*(Step(text, self.line(*words)) for text, words in commands), self.shown(step)]
 
     def isolation_options(self, day: str | None = None) -> list[str]:
         """Return the options that give a build the tools of a day, by default the project's."""
@@ -203,19 +203,26 @@ class Steps:
         earliest = self._project.matrix.indexes.first_day_of_isolated_builds
         return ["--exclude-newer", max(day or self._terms.date, python, earliest)]
 
-    def _line(self, *words: str) -> str:
-        """Return a command as it is typed on the target."""
-        return str(shell.line(self.machine, *map(self._on_the_target, words)))
+    def line(self, *words: str, within: str | None = None) -> str:
+        """Return a command as it is typed on the target, to be run `within` a folder if given."""
+        command = shell.line(self.machine, *(self._on_the_target(word, within) for word in words))
+        if within:
+            command = shell.within(self.machine, self._on_the_target(within), command)
+        return str(command)
 
-    def _on_the_target(self, word: str) -> str:
-        """Return a word as it is, but for another platform a path from the project's folder."""
+    def _on_the_target(self, word: str, start: str | None = None) -> str:
+        """Return a word as it is, but for another platform a relative path.
+
+        That path begins in the project's folder, or in its subfolder `start`.
+        """
         project, path = self._project, Path(word)
         if not (project.is_elsewhere and Path(project.needs.folder) in (path, *path.parents)):
             return word
         paths = ntpath if project.target.on_windows else posixpath
         parts = path.relative_to(project.needs.folder).parts
         is_absolute = bool(parts) and paths.isabs(parts[0])
-        return str(paths.sep.join(parts if is_absolute else (".", *parts)))
+        upwards = Path(os.path.relpath(project.needs.folder, start)).parts if start else ()
+        return str(paths.sep.join(parts if is_absolute else (*(upwards or (".",)), *parts)))
 
     def _install(self, *words: str) -> list[str]:
         """Return the words of an install into the environment."""
@@ -268,7 +275,7 @@ class Steps:
             second_tries.append([*indexes, *_EACH_INDEX_IN_TURN, "--only-binary", name])
         return InstallStep(text, words, Kind.BUILD, name, options, second_tries)
 
-    def _folder_of(self, want: Want) -> Path | None:
+    def folder_of(self, want: Want) -> Path | None:
         """Return the path that a want names, if it names one."""
         if not want.url or "://" in want.url:
             return None

@@ -76,7 +76,8 @@ def _with_cuda_headers(tools: BuildTools, snapshot: Snapshot) -> BuildTools:
     if torch is None or not torch.cuda.known:  # A plan may install one, which may need them all.
         return _with_lacks(tools, [*table.libraries, *table.core])
     source = snapshot.build.source if snapshot.build else None
-    project = source.place if source and source.kind == SourceKind.FOLDER else None
+    folders = (SourceKind.FOLDER, SourceKind.EDITABLE)
+    project = source.place if source and source.kind in folders else None
     needs = cuda_headers.needs(project, torch.location, table)
     major = major_number(torch.cuda.value)
     names = {each.name for each in snapshot.distributions.get() or ()}

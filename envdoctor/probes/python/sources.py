@@ -131,7 +131,16 @@ def _folder_request(text: str) -> Request | None:
     if not text:
         return None
     source = project(os.path.abspath(os.path.expanduser(text)), SourceKind.FOLDER)
+    if source and _hides_an_installed_copy(source.place):
+        source = source._replace(kind=SourceKind.EDITABLE)
     return Request(normal_name(os.path.basename(source.place)), source) if source else None
+
+
+def _hides_an_installed_copy(folder: str) -> bool:
+    """Whether this is the working folder, and has a package, which Python then imports first."""
+    places = [folder, *(os.path.join(folder, name) for name in list_folder(folder))]
+    has_a_package = any(os.path.isfile(os.path.join(place, "__init__.py")) for place in places)
+    return has_a_package and os.path.samefile(folder, os.curdir)
 
 
 def _name_request(text: str) -> Request | None:
