@@ -358,3 +358,10 @@ def test_the_working_folder_is_built_in_place_if_it_has_a_package(
     monkeypatch.chdir(tmp_path)
     report = examine(".", tools=[f"setuptools {setuptools}", *TOOLS[1:]])
     assert ending.format(tmp_path) in report.plan.commands[-1]
+
+
+def test_a_folder_that_setup_has_installed_for_is_built_without_its_requirements(tmp_path):
+    (tmp_path / "setup.py").touch()
+    assert "--no-deps" not in examine(str(tmp_path)).plan.commands[-1]
+    (tmp_path / "envdoctor-lock.txt").touch()
+    assert examine(str(tmp_path)).plan.commands[-1].endswith(f"--no-deps {tmp_path}")

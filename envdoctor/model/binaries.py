@@ -169,6 +169,8 @@ class Source(NamedTuple):
     place: str
     leftovers: Tuple[str, ...] = ()
     """Folders of an earlier build, whose objects a new one would reuse."""
+    is_set_up: bool = False
+    """It has `setup`'s lock file, so its requirements are installed, in versions that suit."""
 
 
 class Extension(NamedTuple):

@@ -6,6 +6,9 @@ from typing import Mapping, Optional, Tuple
 
 from envdoctor.model.named_tuple import NamedTuple
 
+LOCK_STEM = "envdoctor-lock"
+"""How the name of the lock file begins that `setup` leaves in a project."""
+
 
 class Reason(NamedTuple):
     """A requirement or an address, and the place or the fact that it comes from."""

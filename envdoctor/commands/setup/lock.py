@@ -18,9 +18,9 @@ from envdoctor.commands.setup.solving import Solution
 from envdoctor.commands.setup.steps import InstallStep, Steps
 from envdoctor.host.files import read_optional
 from envdoctor.model.diagnosis import Step
+from envdoctor.model.resolved import LOCK_STEM
 from envdoctor.output.redact import for_requirements_file
 
-_STEM = "envdoctor-lock"
 _INDEX_OPTIONS = {"--index": "--extra-index-url", "--find-links": "--find-links"}
 
 
@@ -34,7 +34,9 @@ def write(solution: Solution, installer: Installer, edits: Sequence[Step]) -> st
     text = "".join(f"{line}\n" for line in shown)
     is_writable = os.access(project.needs.folder, os.W_OK)
     folder = project.needs.folder if is_writable else project.environment
-    names = itertools.chain([f"{_STEM}.txt"], (f"{_STEM}-{n}.txt" for n in itertools.count(2)))
+    names = itertools.chain(
+        [f"{LOCK_STEM}.txt"], (f"{LOCK_STEM}-{n}.txt" for n in itertools.count(2))
+    )
     paths = (os.path.join(folder, name) for name in names)
     path = next(each for each in paths if not os.path.lexists(each) or read_optional(each) == text)
     if not os.path.exists(path):

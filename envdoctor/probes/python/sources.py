@@ -9,6 +9,7 @@ import re
 from envdoctor.host.files import list_folder, raise_if_obstacle, read_text
 from envdoctor.model.binaries import Source, SourceKind
 from envdoctor.model.patterns import Pattern
+from envdoctor.model.resolved import LOCK_STEM
 from envdoctor.model.snapshot import Request
 from envdoctor.model.versions import normal_name
 
@@ -131,9 +132,14 @@ def _folder_request(text: str) -> Request | None:
     if not text:
         return None
     source = project(os.path.abspath(os.path.expanduser(text)), SourceKind.FOLDER)
-    if source and _hides_an_installed_copy(source.place):
+    if source is None:
+        return None
+    if _hides_an_installed_copy(source.place):
         source = source._replace(kind=SourceKind.EDITABLE)
-    return Request(normal_name(os.path.basename(source.place)), source) if source else None
+    is_set_up = os.path.isfile(os.path.join(source.place, f"{LOCK_STEM}.txt"))
+    return Request(
+        normal_name(os.path.basename(source.place)), source._replace(is_set_up=is_set_up)
+    )
 
 
 def _hides_an_installed_copy(folder: str) -> bool:
