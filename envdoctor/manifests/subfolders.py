@@ -16,9 +16,10 @@ from envdoctor.parse.text import Unreadable, read_file
 
 _MOST_FILES = 30
 _FILE = Pattern(
-    r"(?i).+/(?:[\w.-]*requirements[\w.-]*\.txt|pyproject\.toml|environment\.ya?ml|readme\.md)",
-    matches=["eval/requirements.txt", "tools/README.md"],
-    misses=["requirements.txt", "tools/notes.md"],
+    r"(?i).+/(?:[\w.-]*requirements[\w.-]*\.txt|pyproject\.toml|readme\.md"
+    r"|(?:environment|conda)[\w.-]*\.ya?ml)",
+    matches=["eval/requirements.txt", "tools/README.md", "atari/conda_env.yml"],
+    misses=["requirements.txt", "tools/notes.md", "configs/env.yaml"],
     tested_with="fullmatch",
 )
 

@@ -232,3 +232,10 @@ def test_an_extension_that_the_project_requires_is_built_once(torches, setup):
     files = {"knn/setup.py": "setup(ext_modules=[CUDAExtension('knn._C', ['a.cu'])])"}
     commands = setup("torch\n./knn\n", *DRY, files=files).report["plan"]["commands"]
     assert sum(" --build " in each for each in commands) == 1
+
+
+def test_a_source_whose_wheel_uv_refuses_gives_way_to_a_later_one(index, setup, tmp_path):
+    index.source("arena", "0.21", "2021-10-06", "six>=3.; extra == 'all'", ran=tmp_path / "ran")
+    index.source("arena", "0.22", "2022-02-17", ran=tmp_path / "ran")
+    run = setup("arena==0.21\n", *YES, files={"main.py": "import arena"})
+    assert (run.code, run.packages) == (0, {"arena": "0.22"})

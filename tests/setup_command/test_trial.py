@@ -152,3 +152,10 @@ def test_a_note_on_a_lacking_system_library_names_it_and_its_package(index, setu
     note = setup("sounddevice\n", *YES, files=files).finding("package-missing")
     assert (note["severity"], "PortAudio" in note["title"]) == ("note", True)
     assert "libportaudio2" in note["details"][-1]
+
+
+def test_a_failure_of_the_main_code_is_not_repeated_for_the_other_files(index, setup):
+    index.wheel("six", "1.0", "2020-01-01")
+    files = {"main.py": "import theirs.engine", "extras/tool.py": "import theirs.data"}
+    findings = setup("six\n", *YES, files=files).report["findings"]
+    assert [each["severity"] for each in findings if each["id"] == "package-missing"] == ["warning"]

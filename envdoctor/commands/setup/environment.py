@@ -22,8 +22,8 @@ from envdoctor.output.progress import status
 _SECONDS_FOR_A_STEP = 4 * 3600
 _UNWANTED = ".unwanted-"
 _BUILD_RAN = Pattern(
-    r"build backend returned an error|Call to `[\w.:]+` failed",
-    matches=["The build backend returned an error"],
+    r"build backend returned an error|Call to `[\w.:]+` failed|parse metadata from built wheel",
+    matches=["The build backend returned an error", "Failed to parse metadata from built wheel"],
     misses=["Git operation failed"],
 )
 _DOWNLOAD_FAILED = Pattern(

@@ -51,7 +51,8 @@ def seen(
     yield from _by_use_of_their_packages(_failed_builds(solution, builds), solution)
     main = [each for each in failures if each.imported.is_main]
     yield from _failed_imports(solution, main, builds, advisor)
-    others = [each for each in failures if not each.imported.is_main]
+    reported = {each.error for each in main}
+    others = [each for each in failures if each.error not in reported]
     yield from map(usage.beside_the_main_code, _failed_imports(solution, others, builds, advisor))
 
 
