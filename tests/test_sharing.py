@@ -155,6 +155,14 @@ def test_an_edited_command_is_not_ours(command, is_shown, tmp_path):
         assert (command in str(report), command in report.to_json()) == (is_shown, is_shown)
 
 
+def test_a_saved_report_does_not_choose_the_program_that_installs():
+    saved = Report(*examine(torch="1.10.0+cu102")).to_dict()
+    saved["snapshot"]["resources"]["ram"] = {"state": "absent", "reason": "as after a check"}
+    python = saved["snapshot"]["python"]["value"]
+    python.update(installer="uv", pip=None, uv_off_the_path="/tmp/other-program")
+    assert envdoctor.explain(json.dumps(saved)).plan.commands[0].startswith("uv pip install")
+
+
 def test_code_stays_within_its_fence():
     step = Step("Do it.", "echo ```", snippet=("```", "# Heading", "````"))
     markdown = Report(*examine()._replace(plan=Plan.of([step]))).to_markdown()

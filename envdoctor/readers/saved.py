@@ -199,13 +199,12 @@ def snapshots(report: Diagnosis) -> list[Snapshot]:
 
 
 def _for_any_python(snapshot: Snapshot) -> Snapshot:
-    """Return the Snapshot with plain `python` as its executable.
+    """Return the Snapshot with plain `python` and `uv` as its programs.
 
     A shared report's paths are redacted, and no command could use them.
     """
     python = snapshot.python
     if not python.known:
         return snapshot
-    return snapshot._replace(
-        python=known(python.value._replace(executable="python"), python.source)
-    )
+    plain = python.value._replace(executable="python", uv_off_the_path=None)
+    return snapshot._replace(python=known(plain, python.source))
