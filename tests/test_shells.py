@@ -56,6 +56,19 @@ def test_text_stays_text_in_powershell(tmp_path):
     assert received(["pwsh", "-NoProfile", "-File", str(tmp_path / "a.ps1")]) == cases
 
 
+@pytest.mark.parametrize("program", ["sh", "pwsh"])
+def test_a_line_that_enters_a_folder_returns_from_it(program, tmp_path):
+    if not shutil.which(program):
+        pytest.skip(f"needs {program}")
+    target, folders = snapshot() if program == "sh" else on_windows(), ["a b", "c"]
+    make = shell.line(target, sys.executable, "-c", "import os; os.mkdir('made')")
+    for folder in folders:
+        (tmp_path / folder).mkdir()
+    lines = [shell.within(target, folder, make) for folder in folders]
+    subprocess.run([program, "-c", "\n".join(lines)], cwd=tmp_path, check=True)
+    assert all((tmp_path / folder / "made").is_dir() for folder in folders)
+
+
 @pytest.mark.skipif("WINDOWS_PYTHON" not in os.environ, reason="needs Wine and a Windows Python")
 def test_text_stays_text_in_cmd(tmp_path):
     # A batch file drops the percent signs that a prompt keeps, and Wine's prompt takes no pipe.

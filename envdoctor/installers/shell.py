@@ -14,7 +14,7 @@ _READ_AT_START = {"LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH"}
 """Setting one of these in a running Python has no effect on it."""
 _EXPANDED_BY_IPYTHON = Pattern(r"[{}$]", matches=["/a/{b}", "$HOME"], misses=["numpy<2"])
 _SUITS_BOTH_WINDOWS_SHELLS = Pattern(
-    r"""(?!(?:set|cd|rmdir|del|Remove-Item|Set-Location) )[\w:./\\+-]+"""
+    r"""(?!(?:set|cd|rmdir|del|Remove-Item) )[\w:./\\+-]+"""
     r"""(?: (?:[\w+=:./\\-]+|"[^"$`]*[^"$`\\]"))*""",
     matches=['python -m pip install "numpy<2"'],
     misses=['set "A=1"', "$env:A = '1'", r'"C:\My Env\python.exe" -V', "python 'a$'"],
@@ -123,11 +123,13 @@ def _assignment(name: str, value: str) -> str:
 
 
 def _in_folder(folder: str, command: str, shell: Shell) -> str:
-    """Return a line that enters a folder, and runs a command only if it got there."""
+    """Return a line that enters a folder, runs a command only if it got there, and returns."""
     place = quoting.word(folder, shell)
     if shell == Shell.POWERSHELL:
-        return f"Set-Location -LiteralPath {place} -ErrorAction Stop; {command}"
-    return f"cd /d {place} && {command}" if shell == Shell.CMD else f"(cd {place} && {command})"
+        return f"Push-Location -LiteralPath {place} -ErrorAction Stop; {command}; Pop-Location"
+    if shell == Shell.CMD:
+        return f"pushd {place} && {command} && popd"
+    return f"(cd {place} && {command})"
 
 
 def _one_after_another(commands: list[str], shell: Shell) -> str:
