@@ -116,6 +116,8 @@ def test_a_file_named_after_a_package_does_not_hide_its_conditional_imports(inde
         ({}, False),
         ({"model.py": "def build():\n    import librosa"}, True),
         ({"configs/net.yaml": "target: librosa.stft"}, True),
+        ({"config.json": '{"backend": "librosa"}'}, True),
+        ({"setup.cfg": "[options]\ninstall_requires = librosa"}, False),
     ],
 )
 def test_a_broken_package_is_a_problem_only_if_the_project_names_it(
@@ -128,7 +130,9 @@ def test_a_broken_package_is_a_problem_only_if_the_project_names_it(
         (1, "environment") if is_a_problem else (0, "unknown")
     )
     assert run.finding("package-missing")["package"] == "librosa"
-    assert ("tensorflow" in " ".join(run.report["plan"]["commands"])) == is_a_problem
+    repair = run.report["plan"]["steps"][0]
+    assert "tensorflow" in repair["command"]
+    assert repair["text"].startswith("Only if you need librosa:") != is_a_problem
 
 
 def test_a_broken_package_that_another_requires_is_a_problem(index, setup):

@@ -12,7 +12,7 @@ from envdoctor.findings.dependencies import PACKAGE_MISSING
 from envdoctor.findings.install import TORCH_MISSING
 from envdoctor.findings.interpreters import WRONG_INTERPRETER
 from envdoctor.findings.requirements import REQUIREMENT_CONFLICT
-from envdoctor.model.diagnosis import ERROR, Finding, Verdict
+from envdoctor.model.diagnosis import ERROR, Finding, Plan, Verdict
 from envdoctor.model.fact import known
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.report import Report
@@ -23,7 +23,8 @@ def judge(
 ) -> Report:
     """Return the report on the environment. `unbuilt` names the packages that failed to install.
 
-    A kind of problem that concerns none of the project's programs is a note, and gets no plan.
+    A kind of problem that concerns none of the project's programs is a note. Its repair comes
+    last in the plan, as a choice.
     """
     snapshot = _without_awaited_imports(snapshot, solution, unbuilt)
     whole = check.judge(snapshot, Settings(ignore=tuple(ignore)))
@@ -34,8 +35,13 @@ def judge(
     notes = [each._replace(remedy=(), follows=None) for each in weighed if each.id not in pressing]
     settings = Settings(ignore=(*ignore, *needless, *(each.id for each in notes)))
     report = check.judge(snapshot, settings)._replace(not_checked=whole.not_checked)
-    if notes and report.verdict == Verdict.HEALTHY:
-        packages = ", ".join(dict.fromkeys(each.package or "" for each in notes))
+    if not notes:
+        return report
+    packages = ", ".join(dict.fromkeys(each.package or "" for each in notes))
+    repairs = check.judge(snapshot, Settings(ignore=(*ignore, *needless, *pressing))).plan.steps
+    choices = (each._replace(text=f"Only if you need {packages}: {each.text}") for each in repairs)
+    report = report._replace(plan=Plan.of([*report.plan.steps, *choices]))
+    if report.verdict == Verdict.HEALTHY:
         summary = f"Installed, and the project's imports work. See the notes on {packages}."
         report = report._replace(verdict=Verdict.UNKNOWN, summary=summary)
     return report._replace(findings=(*notes, *report.findings))

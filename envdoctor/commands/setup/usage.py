@@ -16,7 +16,11 @@ from envdoctor.model.needs import Needs, Origin
 from envdoctor.model.snapshot import Snapshot
 
 _LONGEST_FILE = 16 << 20
-_CODE_AND_CONFIGURATION = (".py", ".pyx", ".ipynb", ".sh", ".yaml", ".yml")
+_CODE_AND_CONFIGURATION = (
+    *(".py", ".pyx", ".ipynb", ".sh"),
+    *(".yaml", ".yml", ".json", ".toml", ".cfg", ".ini", ".gin"),
+)
+_PACKAGING = ("setup.py", "setup.cfg", "pyproject.toml")
 
 
 def beside_the_main_code(finding: Finding) -> Finding:
@@ -49,7 +53,7 @@ def as_it_concerns_the_project(finding: Finding, solution: Solution, snapshot: S
     if is_for_other_files(name, solution):
         return beside_the_main_code(finding)
     if _is_never_named(name, solution, snapshot):
-        detail = f"The project asks for {name}, but none of its code names it."
+        detail = f"The project asks for {name}. Its code never names it, but a package may load it."
         return finding._replace(severity=NOTE, details=(detail, *finding.details))
     return finding
 
@@ -86,7 +90,7 @@ def _is_a_backend(name: str, stack: Stack) -> bool:
 def _is_any_in_the_files(words: Iterable[str], needs: Needs) -> bool:
     """Whether a word stands in the project's code or configuration, other than in its packaging."""
     wanted = re.compile(rf"\b(?:{'|'.join(map(re.escape, words))})\b".encode())
-    packaging = {os.path.join(needs.folder, file or "") for file in ("setup.py", needs.main_file)}
+    packaging = {os.path.join(needs.folder, file or "") for file in (*_PACKAGING, needs.main_file)}
     return any(
         wanted.search(read_bytes(path, _LONGEST_FILE))
         for path in project_files.walk(needs.folder, lambda error: None)
