@@ -365,3 +365,13 @@ def test_a_folder_that_setup_has_installed_for_is_built_without_its_requirements
     assert "--no-deps" not in examine(str(tmp_path)).plan.commands[-1]
     (tmp_path / "envdoctor-lock.txt").touch()
     assert examine(str(tmp_path)).plan.commands[-1].endswith(f"--no-deps {tmp_path}")
+
+
+def test_the_lock_file_holds_for_a_subfolder_unless_that_is_another_repository(tmp_path):
+    ops = tmp_path / "models" / "ops"
+    ops.mkdir(parents=True)
+    (ops / "setup.py").touch()
+    (tmp_path / "envdoctor-lock.txt").touch()
+    assert "--no-deps" in examine(str(ops)).plan.commands[-1]
+    (ops / ".git").mkdir()
+    assert "--no-deps" not in examine(str(ops)).plan.commands[-1]

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Iterator, Mapping, NamedTuple, Sequence
 
 from envdoctor.host.files import describe_error
-from envdoctor.manifests import instructions, setup_script
+from envdoctor.manifests import instructions, own_extensions, setup_script
 from envdoctor.manifests.pyproject import ProjectReader
 from envdoctor.manifests.read import read
 from envdoctor.manifests.requirements import InstallReader, Line
@@ -179,25 +179,14 @@ class ProjectSources:
                 reader = setup_script.read_script if file in scripts else setup_script.read_config
                 packaging = reader(read_file(path), file)
                 if packaging.compiles:
-                    self._note_extension(file, packaging.name, packaging.compiles)
+                    self.built_modules += packaging.compiles.modules
+                    self.extensions.append(
+                        own_extensions.describe(
+                            self._folder, file, packaging.name, packaging.compiles
+                        )
+                    )
                 if "/" not in file:
                     yield from self._packaged(file, packaging)
-
-    def _note_extension(self, file: str, name: str | None, compiles: setup_script.Compiles) -> None:
-        """Record a setup.py that compiles, and the modules that it builds."""
-        line, uses_torch, uses_cuda, modules = compiles
-        folder = posixpath.dirname(file)
-        extension = Extension(
-            folder or ".",
-            f"{file} line {line}",
-            uses_torch,
-            uses_cuda,
-            name,
-            is_in_a_package=bool(folder) and f"{folder}/__init__.py" in self._files,
-            builds_submodules=not modules or any("." in module for module in modules),
-        )
-        self.built_modules += modules
-        self.extensions.append(extension)
 
     def _packaged(self, file: str, packaging: setup_script.Packaging) -> Iterator[Source]:
         """Yield the requirements and the extras of the project's own distribution."""

@@ -23,6 +23,7 @@ class Compiles(NamedTuple):
     line: int
     uses_torch: bool
     uses_cuda: bool
+    uses_cython: bool
     modules: list[str]
     """The names of those that it spells out."""
 
@@ -211,10 +212,14 @@ class _Script:
         used = [name for name in (*_TORCHS_EXTENSIONS, *_OTHER_EXTENSIONS) if name in lines]
         if not used:
             return None
-        strings = filter(None, map(string_of, ast.walk(self._tree)))
-        uses_cuda = "CUDAExtension" in used or any(each.endswith(".cu") for each in strings)
-        uses_torch = used[0] in _TORCHS_EXTENSIONS
-        return Compiles(lines[used[0]], uses_torch, uses_cuda, list(self._extension_names()))
+        strings = list(filter(None, map(string_of, ast.walk(self._tree))))
+        return Compiles(
+            lines[used[0]],
+            uses_torch=used[0] in _TORCHS_EXTENSIONS,
+            uses_cuda="CUDAExtension" in used or any("nvcc" in each for each in strings),
+            uses_cython=any(each.endswith(".pyx") for each in strings),
+            modules=list(self._extension_names()),
+        )
 
     def _extension_names(self) -> Iterator[str]:
         """Yield the name in each call that makes an extension, such as `make_extension("a")`."""

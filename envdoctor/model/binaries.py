@@ -169,8 +169,8 @@ class Source(NamedTuple):
     place: str
     leftovers: Tuple[str, ...] = ()
     """Folders of an earlier build, whose objects a new one would reuse."""
-    is_set_up: bool = False
-    """It has `setup`'s lock file, so its requirements are installed, in versions that suit."""
+    is_locked: bool = False
+    """Its project has `setup`'s lock file, whose versions stand in for its own requirements."""
 
 
 class Extension(NamedTuple):

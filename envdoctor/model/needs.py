@@ -99,12 +99,15 @@ class Extension(NamedTuple):
     uses_torch: bool
     """Whether torch's extension builder compiles it, against the installed torch."""
     uses_cuda: bool
+    uses_cython: bool = False
     name: Optional[str] = None
     """Its distribution's, if the script states one."""
     is_in_a_package: bool = False
     """Whether an __init__.py lies beside the script."""
     builds_submodules: bool = False
     """False where it is known to build only top-level modules, which work from anywhere."""
+    root_of_names: str = "."
+    """The folder in which its modules' dotted names begin, relative to the script's."""
 
     @property
     def script(self) -> str:

@@ -239,3 +239,28 @@ def test_a_source_whose_wheel_uv_refuses_gives_way_to_a_later_one(index, setup, 
     index.source("arena", "0.22", "2022-02-17", ran=tmp_path / "ran")
     run = setup("arena==0.21\n", *YES, files={"main.py": "import arena"})
     assert (run.code, run.packages) == (0, {"arena": "0.22"})
+
+
+@pytest.mark.parametrize(
+    ("init", "root"),
+    [("", "../.."), ("from lib.box.core import a", "../.."), ("from .lib.box.core import a", ".")],
+)
+def test_cython_in_a_package_is_built_where_the_code_imports_it(init, root, torches, setup):
+    files = {"lib/__init__.py": "", "lib/box/__init__.py": init}
+    files["lib/box/setup.py"] = "setup(ext_modules=cythonize('core.pyx'))"
+    (command,) = own_build_commands(setup, files)
+    assert command.endswith(f" build_ext --build-lib {root})")
+
+
+def test_a_script_that_leaves_cython_to_setuptools_gets_it(torches, setup):
+    torches.wheel("cython", "3.0.0", "2023-07-17")
+    files = {"setup.py": "setup(ext_modules=[Extension('net.fast', ['net/fast.pyx'])])"}
+    assert "cython" in setup("torch\n", *DRY, files=files).packages
+
+
+def test_plain_c_is_built_without_a_toolkit_and_then_installed(torches, setup):
+    extension, data = "Extension('net.fast', ['f.c'])", "{'net': ['*.cu']}"
+    files = {"setup.py": f"setup(name='net', ext_modules=[{extension}], package_data={data})"}
+    build, install = own_build_commands(setup, files)
+    assert build.endswith("setup.py build_ext --inplace)")
+    assert "--no-deps --no-build-isolation" in install

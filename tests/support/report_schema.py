@@ -31,7 +31,8 @@ ADDED = {
     "Finding": "nodes",
     "Torch": "cxx11_abi gfx hides",
     "Card": "target integrated",
-    "Python": "uv_project",
+    "Python": "uv_project uv_off_the_path",
+    "Source": "is_locked",
     "Step": "snippet blocks",
     "Resources": "cpus",
 }

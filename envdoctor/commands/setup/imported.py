@@ -56,6 +56,8 @@ def build_tools_of(extension: Extension, project: Project) -> Iterator[Want]:
     """Yield the packages without which the setup.py of a project's extension does not run."""
     why = f"for the build in {extension.where}"
     yield from (Want(name, where=why) for name in FOR_ANY_BUILD)
+    if extension.uses_cython:  # setuptools calls it, so the script need not import it.
+        yield Want("cython", where=why)
     for each in project.needs.imports:
         is_a_tool = each.file == extension.script and not project.is_of_torch(each.distribution)
         want = want_for(each.wanted, why, project) if is_a_tool else None

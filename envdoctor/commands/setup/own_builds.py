@@ -37,24 +37,34 @@ def _by_fix(extension: Extension, folder: str, solution: Solution) -> Iterator[S
     A subfolder's package may be imported from there or from the environment. An editable install
     serves both ways; with a setuptools that is too old for one, each way needs its own build.
     """
-    steps, matrix = Steps(solution), solution.terms.project.matrix
+    steps = Steps(solution)
     fix = ("envdoctor", "fix", "--python", steps.python_here, "--build")
-    setuptools = solution.versions.get("setuptools", matrix.setuptools_for_editables)
-    can_link = numbers(setuptools) >= numbers(matrix.setuptools_for_editables)
     in_place = extension.is_in_a_package or extension.builds_submodules
-    if not in_place or not (can_link or extension.folder == "."):
-        yield Step("Build the project's extension.", steps.line(*fix, folder))
+    if not in_place or not (_can_link(solution) or extension.folder == "."):
+        yield Step(f"Build the extension of {extension.script}.", steps.line(*fix, folder))
     if in_place:
-        yield Step("Build the project's extension in place.", steps.line(*fix, ".", within=folder))
+        yield _in_place(extension, steps.line(*fix, ".", within=folder))
 
 
 def _by_its_script(extension: Extension, folder: str, solution: Solution) -> Iterator[Step]:
     """Yield the steps for C, C++ or Cython, which need no toolkit."""
     steps = Steps(solution)
-    # In a package, Cython's names begin with the package's. --inplace makes no folder for that.
-    place = ("--build-lib", ".") if extension.is_in_a_package else ("--inplace",)
+    # --inplace makes no folder for a name that repeats the package's.
+    place = ["--build-lib", extension.root_of_names] if extension.is_in_a_package else ["--inplace"]
     command = steps.line(steps.python_here, "setup.py", "build_ext", *place, within=folder)
-    yield Step("Build the project's extension in place.", command)
-    if extension.name and not extension.is_in_a_package and extension.folder != ".":
+    yield _in_place(extension, command)
+    if extension.name and not extension.is_in_a_package:  # uv installs nothing without a name.
+        editable = ["-e"] if _can_link(solution) else []
         text = f"Install {extension.name}, so that it can be imported from other folders."
-        yield steps.shown(steps.install_step(text, "--no-deps", NO_ISOLATION, folder))
+        yield steps.shown(steps.install_step(text, "--no-deps", NO_ISOLATION, *editable, folder))
+
+
+def _in_place(extension: Extension, command: str) -> Step:
+    """Return the step of a command that builds an extension inside the project."""
+    return Step(f"Build the extension of {extension.script} in place.", command)
+
+
+def _can_link(solution: Solution) -> bool:
+    """Whether the environment's setuptools makes editable installs for uv."""
+    least = solution.terms.project.matrix.setuptools_for_editables
+    return numbers(solution.versions.get("setuptools", least)) >= numbers(least)

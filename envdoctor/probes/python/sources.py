@@ -136,10 +136,18 @@ def _folder_request(text: str) -> Request | None:
         return None
     if _hides_an_installed_copy(source.place):
         source = source._replace(kind=SourceKind.EDITABLE)
-    is_set_up = os.path.isfile(os.path.join(source.place, f"{LOCK_STEM}.txt"))
-    return Request(
-        normal_name(os.path.basename(source.place)), source._replace(is_set_up=is_set_up)
-    )
+    source = source._replace(is_locked=_is_in_a_locked_project(source.place))
+    return Request(normal_name(os.path.basename(source.place)), source)
+
+
+def _is_in_a_locked_project(folder: str) -> bool:
+    """Whether setup's lock file lies in a folder, or above it within the same repository."""
+    while not os.path.isfile(os.path.join(folder, f"{LOCK_STEM}.txt")):
+        parent = os.path.dirname(folder)
+        if parent == folder or os.path.exists(os.path.join(folder, ".git")):
+            return False
+        folder = parent
+    return True
 
 
 def _hides_an_installed_copy(folder: str) -> bool:

@@ -1,0 +1,48 @@
+"""What a project's setup.py compiles, and where the project's code looks for the result."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+
+from envdoctor.host.files import read_optional
+from envdoctor.manifests.setup_script import Compiles
+from envdoctor.model.needs import Extension
+
+
+def describe(project: str, script: str, name: str | None, compiles: Compiles) -> Extension:
+    """Return the extension that a script builds. `script` is relative to the project's folder."""
+    folder, modules = posixpath.dirname(script), compiles.modules
+    packages = _packages_around(project, folder)
+    return Extension(
+        folder or ".",
+        f"{script} line {compiles.line}",
+        compiles.uses_torch,
+        compiles.uses_cuda,
+        compiles.uses_cython,
+        name,
+        is_in_a_package=bool(packages),
+        builds_submodules=not modules or any("." in module for module in modules),
+        root_of_names="." if modules else _root_of_cythons_names(project, folder, packages),
+    )
+
+
+def _packages_around(project: str, folder: str) -> list[str]:
+    """Return the parts of a folder's dotted name as a package; none if it is no package."""
+    parts: list[str] = []
+    while folder and os.path.isfile(os.path.join(project, folder, "__init__.py")):
+        folder, last = posixpath.split(folder)
+        parts.insert(0, last)
+    return parts
+
+
+def _root_of_cythons_names(project: str, folder: str, packages: list[str]) -> str:
+    """Return the way from a script's folder to where the names begin that Cython chooses.
+
+    Cython names a module after the packages around it. Some projects build in the script's
+    folder all the same, and import the repeated name, as in `from .align.core import`.
+    """
+    code = read_optional(os.path.join(project, folder, "__init__.py"))
+    if not packages or f".{'.'.join(packages)}" in code:
+        return "."
+    return "/".join([".."] * len(packages))
