@@ -4,10 +4,11 @@ import shlex
 
 import pytest
 
-from envdoctor.installers import pip, shell
+from envdoctor.installers import pip, projects, shell
 from envdoctor.installers.environment import spell
 from envdoctor.installers.install import Install
 from envdoctor.model.diagnosis import Program
+from envdoctor.model.wants import ManagedProject
 from tests.support.machines import INDEX, PIP
 from tests.support.snapshots import MATRIX, snapshot
 
@@ -81,3 +82,9 @@ def test_a_uv_project_records_an_install_where_it_can(install, command, tmp_path
     *_, step = spell([install], snapshot(uv_project=str(tmp_path), **UV), MATRIX)
     assert " ".join(step.program.words[:2]) == command
     assert ("the next `uv sync` undoes this" in step.text) == (command == "uv pip")
+
+
+def test_a_project_is_synced_with_a_uv_that_is_off_the_path():
+    machine = snapshot(uv_off_the_path="/cache/bin/uv", **UV)
+    step = projects.sync_step(ManagedProject("uv", "/src/project"), machine)
+    assert step.command == "/cache/bin/uv sync --project /src/project"

@@ -13,7 +13,8 @@ from envdoctor.model.wants import ManagedProject
 def sync_step(project: ManagedProject, target: Snapshot) -> Step:
     """Return the step that installs a project as it is."""
     if project.tool == "uv":
-        words = ("uv", "sync", "--project")
+        python = target.python.get()
+        words = (python.uv if python else "uv", "sync", "--project")
     else:
         words = ("poetry", "install", "--directory")
     command = shell.line(target, *words, project.folder, *project.selection)
