@@ -153,7 +153,7 @@ def test_the_working_folder_is_built_so_that_its_package_imports_there(
     monkeypatch.chdir(project)
     fix_build(python, ".", capsys)
     for folder in (project, "/"):
-        installs.run(python, "-c", "import tiny", cwd=folder)
+        subprocess.run([python, "-c", "import tiny"], cwd=folder, check=True)
 
 
 def outcomes(report):
