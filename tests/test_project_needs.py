@@ -435,3 +435,18 @@ def test_another_projects_extension_counts_only_if_its_code_is_loaded(main, fold
     files = {"train.py": main, "vendor/setup.py": script, "vendor/net.py": "import einops"}
     files["vendor/evaluate.py"] = "import cuml"
     assert [each.folder for each in read_folder(project(files)).extensions] == folders
+
+
+@pytest.mark.parametrize(
+    ("file", "is_main"),
+    [
+        *((f"{name}/requirements.txt", True) for name in ("docker", "device", "optim", "machine")),
+        *((f"requirements-{name}.txt", True) for name in ("amd64", "extraction", "window-attn")),
+        *((f"{name}/requirements.txt", False) for name in ("docs", "tests", "demos", "extras")),
+        *((f"requirements-{name}.txt", False) for name in ("develop", "macos", "win64", "amd")),
+        ("devrequirements.txt", False),
+    ],
+)
+def test_only_a_whole_word_sets_a_dependency_file_aside(file, is_main, project):
+    folder = project({"README.md": f"pip install -r {file}", file: "torch==2.7.1"})
+    assert wants(folder) == (["torch==2.7.1"] if is_main else [])

@@ -40,9 +40,11 @@ _FURTHER_FILE = Pattern(
     tested_with="fullmatch",
 )
 _NOT_FOR_RUNNING = Pattern(
-    r"(?i)(?<![a-z])(dev|test|doc|demo|lint|opt|extra|cpu|mac|mps|rocm|amd|win)",
+    r"(?i)(?<![a-z])(?:dev(?:el\w*|tools)?|test(?:ing)?|doc(?:umentation)?|demo|lint(?:er|ing)?"
+    r"|opt(?:ion|ional)?|extra|cpu(?:only)?|mac(?:osx?|book)?|mps|rocm|amd(?:gpu)?(?!64)"
+    r"|win(?:dows)?)s?(?:req|env|(?![a-z]))",
     matches=["requirements-dev.txt", "requirements/optional.txt", "web_demo/requirements.txt"],
-    misses=["requirements-gpu.txt"],
+    misses=["requirements-gpu.txt", "docker/environment.yaml", "requirements-amd64.txt"],
 )
 
 
