@@ -47,6 +47,12 @@ def test_torch_keeps_a_name_that_the_code_uses_or_the_line_is_given(torches, set
     assert setup("torch\n", *DRY, "--gpu", "RTX 5090", files=code).code == 1
 
 
+@pytest.mark.parametrize(("main", "torch"), [("numpy", "1.13.1"), ("torchvision==0.18.1", "2.3.1")])
+def test_a_further_files_torch_counts_where_nothing_else_names_one(main, torch, torches, setup):
+    files = {"requirements-dev.txt": "torch==1.13.1\n", "train.py": "import torch\n"}
+    assert setup(main, *DRY, "--gpu", "A100", files=files).packages["torch"] == torch
+
+
 def test_a_pin_that_needs_a_newer_python_moves_the_python_and_torch(torches, setup):
     torches.wheel("gradio", "5.0", "2024-01-01")
     torches.listings["gradio"][0]["requires-python"] = ">=3.11"

@@ -65,7 +65,7 @@ class TorchChooser:
         self._ended = list(filter(self._matrix.stack.needs_an_older_torch, imported))
         """The imported packages that have no release for the later torches."""
         self._allowed = self._releases_allowed_by(
-            [*declared, *hints.specifiers, *map(Want, self._ended)]
+            [*declared, *hints.specifiers, *map(Want, self._ended), *_in_further_files(project)]
         )
         of_the_date = [each for each in self._allowed if each.date <= project.date.day]
         self._meant = of_the_date[-1] if of_the_date else self._allowed[0]
@@ -241,6 +241,21 @@ class TorchChooser:
         if self._hints.only_pypi:
             why += ", of PyPI's, as PyTorch's own index cannot be reached"
         return why
+
+
+def _in_further_files(project: Project) -> list[Want]:
+    """Return the bounds on torch and its companions that only an extra or a further file states.
+
+    They count where the code imports such a package and nothing else names one.
+    """
+    if any(project.is_of_torch(want.name) for want in project.needs.wants):
+        return []
+    imported = {each.distribution for each in project.imports}
+    first: dict[str, Want] = {}
+    for want, _ in project.needs.optional:
+        if project.is_of_torch(want.name) and want.name in imported:
+            first.setdefault(want.name, Want(want.name, want.specifier))
+    return list(first.values())
 
 
 def _version_in(release: Release, name: str) -> str:
