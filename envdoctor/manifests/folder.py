@@ -66,6 +66,7 @@ def read_folder(
         build_requires=tuple(project.build_requires),
         addresses=_addresses(choice, project.build_requires),
         main_file=_first(source.file for source in used),
+        included_files=_included_files(used[0], folder) if used else (),
         python=minor(python) if python else None,
         requires_python=_first(source.manifest.requires_python for source in steps) or "",
         conda_cuda=_first(source.manifest.conda_cuda for source in used),
@@ -77,6 +78,12 @@ def read_folder(
         other_projects=tuple(code.other_projects),
         absent_submodules=_absent_submodules(folder),
     )
+
+
+def _included_files(source: Source, folder: str) -> tuple[str, ...]:
+    """Return each file that a source includes once, relative to the folder."""
+    paths = (os.path.relpath(path, folder) for path in source.manifest.included)
+    return tuple(dict.fromkeys(path.replace(os.sep, "/") for path in paths))
 
 
 def _absent_submodules(folder: str) -> tuple[str, ...]:

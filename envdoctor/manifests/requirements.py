@@ -230,6 +230,7 @@ class InstallReader:
             except (OSError, Unreadable):
                 self._skip(line, "it is empty or cannot be read")
                 return
+            self._manifest.included.append(path)
             self._open.append(os.path.realpath(path))
             self._read(numbered(text, name), [os.path.dirname(path)], only_limits)
             self._open.pop()

@@ -132,7 +132,9 @@ class Needs(NamedTuple):
     build_requires: Tuple[Want, ...] = ()
     addresses: Tuple[Address, ...] = ()
     main_file: Optional[str] = None
-    """The file whose last commit dates the project, relative to its folder."""
+    """The first file from which wants are taken, relative to the project's folder."""
+    included_files: Tuple[str, ...] = ()
+    """The files from which that one takes requirements, relative to the project's folder."""
     python: Optional[str] = None
     """The minor version that a conda file, the instructions or .python-version names."""
     requires_python: str = ""

@@ -105,6 +105,8 @@ class Manifest:
         """The same file with each of its other extras for a GPU."""
         self.locked: list[Want] = []
         """The versions that a lock file holds, as limits for what the wants require."""
+        self.included: list[str] = []
+        """The paths of the files that `-r` and `-c` have brought in."""
         self.takes_newest = True
         """False where the installer is told to prefer older releases."""
         self.problems: list[str] = []

@@ -250,3 +250,27 @@ def test_an_imported_package_with_no_release_for_the_python_leads_to_an_older_on
     run = setup("six\n", "--dry-run", "--json", day="2026-01-01", files=files)
     assert run.report["resolved"]["python"] == python
     assert ("opencv-python" in run.packages) is bool(code)
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("requirements.txt", "-r deps/base.txt\n"),
+        ("environment.yml", "dependencies:\n  - pip:\n    - -r deps/base.txt\n"),
+        (
+            "pyproject.toml",
+            '[project]\nname = "p"\ndynamic = ["dependencies"]\n'
+            '[tool.setuptools.dynamic]\ndependencies = {file = ["deps/base.txt"]}\n',
+        ),
+        ("setup.cfg", "[options]\ninstall_requires = file: deps/base.txt\n"),
+    ],
+)
+def test_the_date_is_that_of_an_included_file_if_it_is_later(file, text, index, setup, folder):
+    index.wheel("tqdm", "4.0", "2020-01-01")
+    index.wheel("tqdm", "4.1", "2022-01-01")
+    commit(folder, "2021-01-01", {file: text, "deps/base.txt": "tqdm\n"})
+    assert setup(None, *DRY).packages["tqdm"] == "4.0"
+    commit(folder, "2023-01-01", {"deps/base.txt": "tqdm>=4\n"})
+    run = setup(None, *DRY)
+    assert run.packages["tqdm"] == "4.1"
+    assert "the last commit of deps/base.txt" in run.out

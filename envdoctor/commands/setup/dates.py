@@ -37,13 +37,20 @@ def given(text: str) -> ProjectDate:
 
 
 def of_project(needs: Needs, names: Names, children: Children) -> ProjectDate:
-    """Return the day of the dependency file's last commit, or else the best that there is."""
-    file = needs.main_file or os.curdir
-    day = _git(children, needs.folder, "log", "-1", "--format=%cd", "--date=short", "--", file)
+    """Return the day of the last commit to the dependency file or to one that it includes.
+
+    Without git it is the best that there is.
+    """
+    log = ("log", "-1", "--format=%cd", "--date=short", "--")
+    days = {
+        file: _git(children, needs.folder, *log, file or os.curdir)
+        for file in (needs.main_file, *needs.included_files)
+    }
+    file, day = max(days.items(), key=lambda entry: entry[1])
     if day and _git(children, needs.folder, "rev-parse", "--is-shallow-repository") == "true":
         return ProjectDate(day, "the last commit of a shallow clone; --as-of gives another")
     if day:
-        return ProjectDate(day, f"the last commit of {needs.main_file or 'the project'}")
+        return ProjectDate(day, f"the last commit of {file or 'the project'}")
     pinned = _newest_pin(needs.wants, names)
     if pinned:
         day = min(later(pinned.day, DAYS_TO_SETTLE), today())
