@@ -35,6 +35,12 @@ _REVISION_OR_FRAGMENT = Pattern(
     r"(?:\.git)?@[^/]*(?:/[^/]*)?$|#.*",
     matches={"NVIDIA/apex.git@release/1": ".git@release/1", "apex#egg=apex": "#egg=apex"},
 )
+_GIT_PROTOCOL = Pattern(
+    r"^(?:git\+)?git://",
+    matches=["git+git://github.com/a/b.git", "git://github.com/a/b.git"],
+    misses=["git+https://github.com/a/b.git"],
+)
+"""GitHub has not served it since March 2022, and uv does not take it."""
 _TORCH_OF_A_WHEEL = Pattern(
     r"\+pt(\d)(\d+)|torch(\d)\.(\d+)",
     matches=["2.1.2+pt21cu121", "2.6.3+cu12torch2.4", "/torch1.10/"],
@@ -78,7 +84,7 @@ def want_of(name: str | None, specifier: str, url: str | None, where: str) -> Wa
         specifier=str(SpecifierSet(_LOCAL_TAG.sub("", specifier))),
         variant=variant_tag(specifier),
         where=where,
-        url=url or None,
+        url=_GIT_PROTOCOL.sub("git+https://", url) if url else None,
         built_for=_built_for(specifier),
     )
 
