@@ -450,3 +450,33 @@ def test_another_projects_extension_counts_only_if_its_code_is_loaded(main, fold
 def test_only_a_whole_word_sets_a_dependency_file_aside(file, is_main, project):
     folder = project({"README.md": f"pip install -r {file}", file: "torch==2.7.1"})
     assert wants(folder) == (["torch==2.7.1"] if is_main else [])
+
+
+def test_what_a_linked_example_loads_counts(project):
+    files = {
+        "README.md": "See [the image example](examples/image).",
+        "main.py": "import torch",
+        "examples/image/train.py": "from training.loop import run",
+        "examples/image/training/loop.py": "import torchmetrics\nfrom models.net import Net",
+        "examples/image/models/net.py": "import einops",
+        "examples/image/unused/plot.py": "import seaborn",
+        "examples/text/models/net.py": "import transformers",
+    }
+    counted = {each.module for each in read_folder(project(files)).imports if not each.is_aside}
+    assert counted == {"torch", "torchmetrics", "einops"}
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("requirements.txt", "git+git://github.com/a/tool.git"),
+        ("requirements.txt", "tool @ git+git://github.com/a/tool.git"),
+        ("requirements.txt", "-e git://github.com/a/tool.git"),
+        ("environment.yml", "dependencies:\n  - pip:\n    - git+git://github.com/a/tool.git"),
+        ("pyproject.toml", '[project]\ndependencies = ["tool @ git+git://github.com/a/tool.git"]'),
+        ("README.md", "git clone git://github.com/a/tool.git\ncd tool\npip install ."),
+    ],
+)
+def test_an_address_in_gits_own_protocol_is_fetched_by_https(file, text, project):
+    needs = read_folder(project({file: text, "main.py": "import tool"}))
+    assert [each.url for each in needs.addresses] == ["git+https://github.com/a/tool.git"]

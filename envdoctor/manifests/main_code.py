@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import posixpath
+from pathlib import PurePosixPath
 from typing import AbstractSet, Iterable, Iterator, Mapping, Sequence
 
 from envdoctor.host.files import read_bytes
@@ -76,8 +77,9 @@ class MainCode:
         """All but the examples, in a project that shows no program."""
         readmes = (file for file in files if file.lower().startswith("readme"))
         linked = {path for file in readmes for path in _LINKED_PATH.findall(self._text_of(file))}
-        self.linked_examples = {file for file in examples if posixpath.dirname(file) in linked}
-        """The examples in a folder to which the README links."""
+        in_linked = {file for file in examples if posixpath.dirname(file) in linked}
+        self.linked_examples = self._reached_from(in_linked) & examples
+        """The examples in a folder to which the README links, and those that they load."""
         marks = filter(self._marks_a_project, files)
         self._inner_projects = [
             inner
@@ -144,18 +146,20 @@ class MainCode:
         if f"{package}/__init__.py" in self._needs:
             yield f"{package}/__init__.py"
         for need in self._needs[file]:
-            yield from self._imported(need, folder)
+            yield from self._imported(need, file)
         text = self._text_of(file)
         for dotted in set(_DOTTED_STRING.findall(text)):
             yield from self._named_by(dotted)
         if any(sign in text for sign in _IMPORTS_BY_NAME):
             yield from (other for other in self._needs if posixpath.dirname(other) == folder)
 
-    def _imported(self, need: Need, folder: str) -> Iterator[str]:
-        """Yield the files that an import in a folder may run."""
-        module = need.module.lstrip(".")
+    def _imported(self, need: Need, file: str) -> Iterator[str]:
+        """Yield the files that an import in a file may run."""
+        folder, module = posixpath.dirname(file), need.module.lstrip(".")
         level = len(need.module) - len(module)
         roots = [folder, "", "src"]
+        if file in self._examples:  # The example's script may lie in any folder above.
+            roots += map(str, PurePosixPath(folder).parents)
         if level:
             roots = [posixpath.normpath(posixpath.join(folder, *[".."] * (level - 1)))]
         for parts in ([module], [module, need.name or ""]):
