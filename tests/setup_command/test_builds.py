@@ -1,14 +1,16 @@
 """Source archives and addresses under `setup`."""
 
 import platform
+import shlex
 import subprocess
 import sys
 
 import pytest
 
+from envdoctor import cli
 from envdoctor.commands.setup import dates, pythons, resolver
 from tests.setup_command.runs import DRY, PYTHON, YES, untracked
-from tests.support.dated_index import commit
+from tests.support.dated_index import commit, source_files
 
 
 def test_a_package_that_often_lacks_a_wheel_is_built_only_if_it_does(index, setup, tmp_path):
@@ -83,6 +85,24 @@ def test_a_package_that_could_not_be_fetched_is_to_be_fetched_again(index, setup
     (step,) = setup(f"clip @ {address}\n", *YES, "--no-redact").finding("build-needed")["remedy"]
     assert "pip install" in step["command"]
     assert address in step["command"]
+
+
+def test_the_plan_after_a_failed_fetch_brings_the_packages_requirements(
+    index, setup, folder, tmp_path
+):
+    index.wheel("setuptools", "60.0", "2021-12-20")
+    index.wheel("wheel", "0.37", "2021-12-20")
+    index.wheel("tqdm", "4.0", "2020-01-01")
+    remote, code = tmp_path / "remote", {"main.py": "import remote"}
+    run = setup(f"remote @ git+{remote.as_uri()}\n", *YES, "--no-redact", files=code)
+    fetch, complete, _ = map(shlex.split, run.report["plan"]["commands"])
+    files = source_files(
+        "remote", "1.0", tmp_path / "ran", ["tqdm"], files={"remote/__init__.py": "import tqdm"}
+    )
+    commit(remote, "2020-01-01", files)
+    subprocess.run(fetch, check=True)
+    assert cli.main([*complete[1:], "--yes"]) == 0
+    subprocess.run([folder / ".venv/bin/python", "-c", "import remote, tqdm"], check=True)
 
 
 @pytest.mark.parametrize(("tool", "verdict"), [("wheel-stub", "unknown"), ("wheel", "healthy")])

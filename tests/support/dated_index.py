@@ -35,9 +35,9 @@ def wheel_of(name, version, requires=(), files=None, tag="py3-none-any"):
     return f"{stem}-{tag}.whl", content.getvalue()
 
 
-def source_files(name, version, ran, requires=(), tool="os", build_requires=()):
+def source_files(name, version, ran, requires=(), tool="os", build_requires=(), files=None):
     """Return the files of a package whose build imports `tool`, and creates the file `ran`."""
-    wheel, content = wheel_of(name, version, requires)
+    wheel, content = wheel_of(name, version, requires, files)
     backend = 'build-backend = "backend"\nbackend-path = ["."]'
     build_system = f"[build-system]\nrequires = {list(build_requires)}\n{backend}"
     return {

@@ -15,7 +15,7 @@ from envdoctor.engine.judgement import judge
 from envdoctor.engine.verdict import Headline, could_not_tell, headline_of, make_diagnosis
 from envdoctor.findings.base import Blame
 from envdoctor.findings.order import CHECK_ORDER
-from envdoctor.findings.projects import NO_SOLUTION
+from envdoctor.findings.projects import BUILD_NEEDED, NO_SOLUTION
 from envdoctor.findings.shared import first_few
 from envdoctor.installers import shell
 from envdoctor.knowledge.complete import complete
@@ -117,6 +117,9 @@ def result(
     elif checked.verdict == Verdict.UNKNOWN:
         headline = Headline(checked.verdict, checked.summary)
     remedies = [*checked.plan.steps, *_remedies(_ranked(own, ignore))]
+    unbuilt = (each.package for each in trial.findings if BUILD_NEEDED.matches(each))
+    if BUILD_NEEDED.id not in ignore and solution.terms.apart.intersection(unbuilt):
+        remedies.append(steps.completion())
     notes = [f"Done: {edit.text}" for edit in edits]
     plan = _plan(solution, [*remedies, *_first_steps(project, steps)], notes)
     not_checked = [f"importing {module}, which needs the network" for module in untried]

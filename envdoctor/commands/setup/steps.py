@@ -13,6 +13,7 @@ from envdoctor.commands.setup import dates
 from envdoctor.commands.setup.checkouts import WHOLE_FOLDER, Checkout, checkout_for
 from envdoctor.commands.setup.resolver import index_options
 from envdoctor.commands.setup.solving import Solution
+from envdoctor.findings.install import TORCH_MISSING
 from envdoctor.host.programs import find_program
 from envdoctor.installers import shell
 from envdoctor.installers.pins import NamedIndex
@@ -182,6 +183,14 @@ class Steps:
         )
         words = ("envdoctor", "fix", "--python", self.python, "--build", str(source))
         return Step(f"Build {built.name}.", self.line(*words))
+
+    def completion(self) -> Step:
+        """Return the step that adds what the packages from their own addresses require."""
+        words = ["envdoctor", "fix", "--python", self.python]
+        if self._solution.torch is None:
+            words += ["--ignore", TORCH_MISSING.id]
+        text = "Add what is still missing: a package's requirements are known once it is installed."
+        return Step(text, self.line(*words))
 
     def shown(self, step: InstallStep) -> Step:
         """Return a step as a report holds it."""
