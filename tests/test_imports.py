@@ -388,6 +388,20 @@ def test_the_files_decide_a_name_that_the_history_cannot(bare):
     assert places(follow(bare)) == ["app.py, line 1: scipy.interp"]
 
 
+@pytest.mark.parametrize("adding", ["__all__.append(name)", "__all__ += [name]"])
+def test_a_function_may_add_to_the_names_that_a_star_brings(adding, bare):
+    core = (
+        "__all__ = ['ones']\nones = 1\n"
+        f"def extend(names):\n    global __all__\n    for name in names:\n        {adding}\n"
+        "from .umath import *\nfrom . import umath\nextend(umath.__all__)\n"
+    )
+    files = {"numpy/__init__.py": "from .core import *", "numpy/core.py": core}
+    files["numpy/umath.py"] = "__all__ = ['subtract']\nsubtract = 1"
+    install(bare, "numpy 1.17.5", files)
+    install(bare, "autoapp 1.0", {"app.py": "from numpy import subtract", "app_kernels.py": ""})
+    assert places(follow(bare)) == []
+
+
 @pytest.mark.parametrize(("top", "entries"), [("", ["app.synth"]), ("from . import m0", [])])
 def test_the_modules_of_a_package_with_an_empty_top_are_followed(top, entries, bare):
     install(bare, "lib 3.0", {"lib/__init__.py": "'See add_safe_globals().'"})

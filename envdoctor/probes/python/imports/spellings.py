@@ -8,11 +8,18 @@ from __future__ import annotations
 import os
 
 from envdoctor.host.files import read_bytes
+from envdoctor.model.patterns import Pattern
 from envdoctor.parse import python_imports
 from envdoctor.probes.python.imports.modules import Module, Modules, top_of
 
 _MOST_MODULES = 120
 _MOST_BYTES = 32 << 20
+_ADDS_A_VARIABLE = Pattern(
+    r"__all__(?:\.append\(|\.extend\(| *\+= *)\[?\w",
+    matches=["        __all__.append(name)", "__all__ += [name]"],
+    misses=["__all__.extend(['a', 'b'])"],
+)
+"""It also shows a function that adds to `__all__`, whose body the parser passes over."""
 
 
 def is_spelled_for(module: Module, name: str, modules: Modules) -> bool:
@@ -34,7 +41,8 @@ def is_spelled_for(module: Module, name: str, modules: Modules) -> bool:
         text, source = modules.text(found), modules.source(each)
         if source is None or found.file in modules.unread:
             return True
-        if found != module and source.listed is not None and not source.lists_more:
+        lists_more = source.lists_more or _ADDS_A_VARIABLE.search(text)
+        if found != module and source.listed is not None and not lists_more:
             # A decorator may add to `__all__` what the module itself defines.
             if name in source.listed or f"def {name}(" in text or f"class {name}" in text:
                 return True
