@@ -388,6 +388,16 @@ def test_the_files_decide_a_name_that_the_history_cannot(bare):
     assert places(follow(bare)) == ["app.py, line 1: scipy.interp"]
 
 
+@pytest.mark.parametrize("version", ["1.10.0", "2.99.0.dev1"])
+def test_a_name_that_compiled_code_sets_is_not_missed(version, bare):
+    install(
+        bare, f"torch {version}", {"torch/__init__.py": "", "torch/sparse/__init__.py": "a = 1"}
+    )
+    code = "from torch.sparse import FloatTensor\nfrom torch.sparse import NoTensor"
+    install(bare, "autoapp 1.0", {"app.py": code, "app_kernels.py": ""})
+    assert places(follow(bare)) == ["app.py, line 2: torch.sparse.NoTensor"]
+
+
 @pytest.mark.parametrize("adding", ["__all__.append(name)", "__all__ += [name]"])
 def test_a_function_may_add_to_the_names_that_a_star_brings(adding, bare):
     core = (

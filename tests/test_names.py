@@ -75,7 +75,7 @@ def rebuild(index, tmp_path):
 
     def run(*arguments, folder="names", cache="cache"):
         (tmp_path / folder).mkdir(exist_ok=True)
-        for name in ("python.json", "refused.json"):
+        for name in ("python.json", "refused.json", "compiled.json"):
             (tmp_path / folder / name).write_bytes((FOLDER / name).read_bytes())
         places = {"--list": "list.json", "--folder": folder, "--cache": cache}
         options = [f"{option}={tmp_path / name}" for option, name in places.items()]

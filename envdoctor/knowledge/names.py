@@ -200,6 +200,8 @@ class Names:
         package = self.provider(module)
         if package is None:
             return Presence()
+        if self.is_set_by_compiled_code(module, name):
+            return Presence(yes=(1 << len(self.versions(package))) - 1)
         refusing = self._releases_refusing(package, module, name)
         if refusing:
             return Presence(yes=((1 << len(self.versions(package))) - 1) & ~refusing, no=refusing)
@@ -225,6 +227,11 @@ class Names:
         """Return the former names that a module's `__getattr__` refuses in a version."""
         rows = [row for row in self._document("refused.json")["refused"] if row["module"] == module]
         return {name for row in rows if _covers(row, version) for name in row["names"]}
+
+    def is_set_by_compiled_code(self, module: str, name: str | None) -> bool:
+        """Whether every release has a name in a module, although the module's source lacks it."""
+        rows = self._document("compiled.json")["compiled"]
+        return any(module in row["modules"] and name in row["names"] for row in rows)
 
     def removal(self, module: str, name: str | None = None) -> Removal | None:
         """Return when the standard library lost a module or a name, if it is known to have."""

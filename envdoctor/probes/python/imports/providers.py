@@ -310,6 +310,8 @@ class Providers:
             wanted = f"{module}.{name}" if name else module
             is_found = is_attribute or self.modules.find(wanted)
             return None if is_found else self._lack_of_package(wanted, nearest)
+        if nearest.name == module and self.names.is_set_by_compiled_code(module, name):
+            return None
         owner = self.owner(module)
         if owner is None or (nearest.name == module and name is None):
             return None
