@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import posixpath
+import re
+from typing import Sequence
 
 from envdoctor.host.files import read_optional
 from envdoctor.manifests.setup_script import Compiles
@@ -23,7 +25,7 @@ def describe(project: str, script: str, name: str | None, compiles: Compiles) ->
         name,
         is_in_a_package=bool(packages),
         builds_submodules=not modules or any("." in module for module in modules),
-        root_of_names="." if modules else _root_of_cythons_names(project, folder, packages),
+        root_of_names=_root_of_names(project, folder, packages, modules),
     )
 
 
@@ -36,13 +38,16 @@ def _packages_around(project: str, folder: str) -> list[str]:
     return parts
 
 
-def _root_of_cythons_names(project: str, folder: str, packages: list[str]) -> str:
-    """Return the way from a script's folder to where the names begin that Cython chooses.
+def _root_of_names(project: str, folder: str, packages: list[str], modules: Sequence[str]) -> str:
+    """Return the way from a script's folder to where its modules' dotted names begin.
 
-    Cython names a module after the packages around it. Some projects build in the script's
-    folder all the same, and import the repeated name, as in `from .align.core import`.
+    Where the script names none, Cython names them after the packages around it. Some projects build
+    in the script's folder all the same, and import the repeated name: `from .align.core import`.
     """
+    name = modules[0] if modules else ".".join([*packages, "any"])
+    endings = (packages[start:] for start in range(len(packages)))
+    above = next((each for each in endings if name.startswith(f"{'.'.join(each)}.")), [])
     code = read_optional(os.path.join(project, folder, "__init__.py"))
-    if not packages or f".{'.'.join(packages)}" in code:
+    if not above or re.search(rf"from \.{re.escape('.'.join(above))}\.", code):
         return "."
-    return "/".join([".."] * len(packages))
+    return "/".join([".."] * len(above))

@@ -212,11 +212,13 @@ class _Script:
         used = [name for name in (*_TORCHS_EXTENSIONS, *_OTHER_EXTENSIONS) if name in lines]
         if not used:
             return None
-        strings = list(filter(None, map(string_of, ast.walk(self._tree))))
+        nodes = list(ast.walk(self._tree))
+        alone = {node.value for node in nodes if isinstance(node, ast.Expr)}  # As docstrings are.
+        strings = list(filter(None, (string_of(node) for node in nodes if node not in alone)))
         return Compiles(
             lines[used[0]],
             uses_torch=used[0] in _TORCHS_EXTENSIONS,
-            uses_cuda="CUDAExtension" in used or any("nvcc" in each for each in strings),
+            uses_cuda="CUDAExtension" in used or any("nvcc" in each.lower() for each in strings),
             uses_cython=any(each.endswith(".pyx") for each in strings),
             modules=list(self._extension_names()),
         )
