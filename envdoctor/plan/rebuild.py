@@ -265,7 +265,7 @@ def _compile_action(
     else:
         text, install = f"Build {project.name} from source.", _FRESH_BUILD
     if source.is_locked:  # Its own pins would undo what setup has chosen for the GPU.
-        text += " Its requirements are left to the project's lock file."
+        text += " Its requirements are not installed, as they could undo the project's lock file."
         install = install._replace(no_deps=True)
     if source.kind == SourceKind.IN_PLACE:
         words = (snapshot.python.value.executable, "setup.py", "build_ext", "--inplace", "-f")

@@ -189,7 +189,7 @@ class Steps:
         words = ["envdoctor", "fix", "--python", self.python]
         if self._solution.torch is None:
             words += ["--ignore", TORCH_MISSING.id]
-        text = "Add what is still missing: a package's requirements are known once it is installed."
+        text = "Add the requirements without which those packages cannot be imported."
         return Step(text, self.line(*words))
 
     def shown(self, step: InstallStep) -> Step:

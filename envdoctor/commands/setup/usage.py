@@ -30,7 +30,7 @@ def beside_the_main_code(finding: Finding) -> Finding:
     """
     commands = tuple(step for step in finding.remedy if step.command)
     advice = [step.text for step in finding.remedy if not (step.command or step.snippet)]
-    details = ["The project's main code loads in spite of this.", *finding.details]
+    details = ["The project's main code is not seen to need this as it loads.", *finding.details]
     if len(finding.remedy) == 1:
         details += advice
     return finding._replace(severity=NOTE, details=tuple(details), remedy=commands)
