@@ -443,11 +443,11 @@ def test_another_projects_extension_counts_only_if_its_code_is_loaded(main, fold
         *((f"{name}/requirements.txt", True) for name in ("docker", "device", "optim", "machine")),
         *((f"requirements-{name}.txt", True) for name in ("amd64", "extraction", "window-attn")),
         *((f"{name}/requirements.txt", False) for name in ("docs", "tests", "demos", "extras")),
-        *((f"requirements-{name}.txt", False) for name in ("develop", "macos", "win64", "amd")),
+        *((f"requirements-{name}.txt", False) for name in ("devdeps", "macarm", "winx64", "amd")),
         ("devrequirements.txt", False),
     ],
 )
-def test_only_a_whole_word_sets_a_dependency_file_aside(file, is_main, project):
+def test_a_word_that_only_begins_like_dev_or_doc_sets_no_file_aside(file, is_main, project):
     folder = project({"README.md": f"pip install -r {file}", file: "torch==2.7.1"})
     assert wants(folder) == (["torch==2.7.1"] if is_main else [])
 
@@ -480,3 +480,29 @@ def test_what_a_linked_example_loads_counts(project):
 def test_an_address_in_gits_own_protocol_is_fetched_by_https(file, text, project):
     needs = read_folder(project({file: text, "main.py": "import tool"}))
     assert [each.url for each in needs.addresses] == ["git+https://github.com/a/tool.git"]
+
+
+@pytest.mark.parametrize(
+    ("modules", "init", "root"),
+    [
+        ("[Extension('lib.box.core', ['core.pyx'])]", "", "../.."),
+        ("[Extension('box.core', ['core.pyx'])]", "", ".."),
+        ("[Extension('box.core', ['core.pyx'])]", "from .box.core import f", "."),
+        ("[Extension('core', ['core.pyx'])]", "", "."),
+        ("cythonize('core.pyx')", "from .lib.box_cpu import f", "../.."),
+    ],
+)
+def test_an_extensions_names_begin_where_its_packages_do(modules, init, root, project):
+    files = {"main.py": "import lib.box", "lib/__init__.py": "", "lib/box/__init__.py": init}
+    files["lib/box/setup.py"] = f"setup(ext_modules={modules})"
+    (extension,) = read_folder(project(files)).extensions
+    assert extension.root_of_names == root
+
+
+@pytest.mark.parametrize(
+    ("line", "uses_cuda"), [("cc = os.environ['NVCC']", True), ('"""It needs no nvcc."""', False)]
+)
+def test_only_code_that_names_nvcc_shows_a_cuda_build(line, uses_cuda, project):
+    script = f"{line}\nsetup(ext_modules=[Extension('k', ['k.c'])])"
+    (extension,) = read_folder(project({"setup.py": script})).extensions
+    assert extension.uses_cuda == uses_cuda

@@ -40,9 +40,8 @@ _FURTHER_FILE = Pattern(
     tested_with="fullmatch",
 )
 _NOT_FOR_RUNNING = Pattern(
-    r"(?i)(?<![a-z])(?:dev(?:el\w*|tools)?|test(?:ing)?|doc(?:umentation)?|demo|lint(?:er|ing)?"
-    r"|opt(?:ion|ional)?|extra|cpu(?:only)?|mac(?:osx?|book)?|mps|rocm|amd(?:gpu)?(?!64)"
-    r"|win(?:dows)?)s?(?:req|env|(?![a-z]))",
+    r"(?i)(?<![a-z])(?!docker|device|optim|extract|machine|window(?!s)|amd64)"
+    r"(dev|test|doc|demo|lint|opt|extra|cpu|mac|mps|rocm|amd|win)",
     matches=["requirements-dev.txt", "requirements/optional.txt", "web_demo/requirements.txt"],
     misses=["requirements-gpu.txt", "docker/environment.yaml", "requirements-amd64.txt"],
 )
@@ -57,6 +56,8 @@ class Source(NamedTuple):
     is_optional: bool = False
     follows_the_main_file: bool = False
     """It is a step that comes right after the install of a dependency file of a usual name."""
+    is_a_further_file: bool = False
+    """It is a dependency file beside the main one, and not for tests, documents or a platform."""
 
     @property
     def wants(self) -> list[Want]:
@@ -119,7 +120,8 @@ class ProjectSources:
         files = list(dict.fromkeys([*first, *usual, *instructed, *further, *inner]))
         has_main = False
         for file in files[:_MOST_OF_A_KIND]:
-            is_optional = has_main or bool(_NOT_FOR_RUNNING.search(file))
+            is_for_running = not _NOT_FOR_RUNNING.search(file)
+            is_optional = has_main or not is_for_running
             known_problems = len(self.problems)
             with self._reading(file) as path:
                 manifest = read(path, self._markers, file)
@@ -128,7 +130,8 @@ class ProjectSources:
                     manifest.wants = [self._from_the_top(w, subfolder) for w in manifest.wants]
                 source = Source(file, Origin.DEPENDENCY_FILE, manifest)
                 has_main |= bool(source.wants) and not is_optional
-                yield source._replace(is_optional=is_optional)
+                is_further = is_optional and is_for_running
+                yield source._replace(is_optional=is_optional, is_a_further_file=is_further)
             if is_optional:
                 del self.problems[known_problems:]
 

@@ -36,11 +36,11 @@ _REVISION_OR_FRAGMENT = Pattern(
     matches={"NVIDIA/apex.git@release/1": ".git@release/1", "apex#egg=apex": "#egg=apex"},
 )
 _GIT_PROTOCOL = Pattern(
-    r"^(?:git\+)?git://",
+    r"^(?:git\+)?git://(?=github\.com/)",
     matches=["git+git://github.com/a/b.git", "git://github.com/a/b.git"],
-    misses=["git+https://github.com/a/b.git"],
+    misses=["git+https://github.com/a/b.git", "git+git://example.org:9418/b.git"],
 )
-"""GitHub has not served it since March 2022, and uv does not take it."""
+"""GitHub has not served it since March 2022."""
 _TORCH_OF_A_WHEEL = Pattern(
     r"\+pt(\d)(\d+)|torch(\d)\.(\d+)",
     matches=["2.1.2+pt21cu121", "2.6.3+cu12torch2.4", "/torch1.10/"],

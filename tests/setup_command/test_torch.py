@@ -47,9 +47,19 @@ def test_torch_keeps_a_name_that_the_code_uses_or_the_line_is_given(torches, set
     assert setup("torch\n", *DRY, "--gpu", "RTX 5090", files=code).code == 1
 
 
-@pytest.mark.parametrize(("main", "torch"), [("numpy", "1.13.1"), ("torchvision==0.18.1", "2.3.1")])
-def test_a_further_files_torch_counts_where_nothing_else_names_one(main, torch, torches, setup):
-    files = {"requirements-dev.txt": "torch==1.13.1\n", "train.py": "import torch\n"}
+@pytest.mark.parametrize(
+    ("main", "file", "torch"),
+    [
+        ("numpy", "requirements-gpu.txt", "1.13.1"),
+        ("torchvision==0.18.1", "requirements-gpu.txt", "2.3.1"),
+        ("numpy", "requirements-docs.txt", "2.3.1"),
+        ("numpy", "requirements-mac.txt", "2.3.1"),
+    ],
+)
+def test_a_further_files_torch_counts_where_nothing_else_names_one(
+    main, file, torch, torches, setup
+):
+    files = {"requirements-all.txt": "torch", file: "torch==1.13.1", "train.py": "import torch"}
     assert setup(main, *DRY, "--gpu", "A100", files=files).packages["torch"] == torch
 
 

@@ -244,16 +244,16 @@ class TorchChooser:
 
 
 def _in_further_files(project: Project) -> list[Want]:
-    """Return the bounds on torch and its companions that only an extra or a further file states.
+    """Return the bounds on torch and its companions that only a further dependency file states.
 
-    They count where the code imports such a package and nothing else names one.
+    They count where the main code imports such a package and nothing else names one.
     """
     if any(project.is_of_torch(want.name) for want in project.needs.wants):
         return []
-    imported = {each.distribution for each in project.imports}
+    imported = {each.distribution for each in project.imports if each.is_main}
     first: dict[str, Want] = {}
-    for want, _ in project.needs.optional:
-        if project.is_of_torch(want.name) and want.name in imported:
+    for want in project.needs.of_further_files:
+        if project.is_of_torch(want.name) and want.name in imported and want.specifier:
             first.setdefault(want.name, Want(want.name, want.specifier))
     return list(first.values())
 
