@@ -118,6 +118,7 @@ def test_a_file_named_after_a_package_does_not_hide_its_conditional_imports(inde
         ({"configs/net.yaml": "target: librosa.stft"}, True),
         ({"config.json": '{"backend": "librosa"}'}, True),
         ({"setup.cfg": "[options]\ninstall_requires = librosa"}, False),
+        ({"backend/pyproject.toml": '[project]\ndependencies = ["librosa"]'}, False),
     ],
 )
 def test_a_broken_package_is_a_problem_only_if_the_project_names_it(
