@@ -274,3 +274,13 @@ def test_the_date_is_that_of_an_included_file_if_it_is_later(file, text, index, 
     run = setup(None, *DRY)
     assert run.packages["tqdm"] == "4.1"
     assert "the last commit of deps/base.txt" in run.out
+
+
+def test_a_release_with_invalid_metadata_gives_way_to_the_next_valid_one(index, setup):
+    index.wheel("pytz", "2019.1", "2019-01-01")
+    for version, needed in (("0.24.1", "2011k"), ("0.24.2", "2011k"), ("0.25.0", "2017.2")):
+        index.wheel("pandas", version, "2019-03-01", f"pytz>={needed}")
+    index.wheel("pandas", "1.0.0", "2020-01-01", "pytz")
+    run = setup("pandas==0.24.1\n", *DRY)
+    assert run.packages["pandas"] == "0.25.0"
+    assert "invalid metadata" in run.report["plan"]["changes"][0]

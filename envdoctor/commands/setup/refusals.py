@@ -49,6 +49,10 @@ _NO_WHEEL = Pattern(
         "Because av==8.0.3 has no wheels with a matching Python ABI tag": ("av", "==8.0.3"),
     },
 )
+_INVALID_METADATA = Pattern(
+    rf"{_NAME}{_SPECIFIER} ha(?:s|ve) invalid metadata",
+    matches={"Because pandas==0.24.2 has invalid metadata and": ("pandas", "==0.24.2")},
+)
 _DEPENDS = Pattern(
     rf"{_NAME}{_SPECIFIER} depends? on (?:one of: )?{_NAME}{_SPECIFIER}"
     rf"((?: \3{_CLAUSE}(?:, ?{_CLAUSE})*)*)",
@@ -136,6 +140,11 @@ class Refusal:
     def without_wheel(self) -> list[Named]:
         """The releases that have no wheel for this Python and platform."""
         return _all_named(_NO_WHEEL.findall(self._text))
+
+    @property
+    def with_invalid_metadata(self) -> list[Named]:
+        """The releases whose requirements uv cannot parse."""
+        return _all_named(_INVALID_METADATA.findall(self._text))
 
     @property
     def dependences(self) -> list[Dependence]:

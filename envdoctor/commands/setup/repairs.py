@@ -21,8 +21,8 @@ def repair(terms: Terms, refusal: Refusal) -> None:
         wheels.stop_expecting(terms)
     remedies = (
         *(_give_up_dates, _drop_what_no_index_has, _provide_wheels, _reveal_later_releases),
-        *(_replace_lost_releases, _drop_an_added_package, _settle_a_conflict, _lift_dates),
-        _drop_afterthoughts,
+        *(_replace_lost_releases, _pass_over_invalid_metadata, _drop_an_added_package),
+        *(_settle_a_conflict, _lift_dates, _drop_afterthoughts),
     )
     for remedy in remedies:
         remedy(terms, refusal)
@@ -98,6 +98,14 @@ def _replace_lost_releases(terms: Terms, refusal: Refusal) -> None:
         specifier = _needed(name, terms, refusal)
         if not (terms.project.is_of_torch(name) or terms.first_release(name, specifier)):
             _take_a_later_release(terms, Named(name, specifier), must_exist=True)
+
+
+def _pass_over_invalid_metadata(terms: Terms, refusal: Refusal) -> None:
+    """Take the next release where neither uv nor today's pip can read the one that is asked for."""
+    for name, specifier in refusal.with_invalid_metadata:
+        later = terms.first_release(name, f">{lower_bound(specifier) or 0}")
+        if later and not terms.allows(name, later.version):
+            terms.pin(name, later.version, f"{name}{specifier} has invalid metadata")
 
 
 def _take_a_later_release(terms: Terms, lacking: Named, must_exist: bool = False) -> None:
