@@ -284,3 +284,19 @@ def test_a_release_with_invalid_metadata_gives_way_to_the_next_valid_one(index, 
     run = setup("pandas==0.24.1\n", *DRY)
     assert run.packages["pandas"] == "0.25.0"
     assert "invalid metadata" in run.report["plan"]["changes"][0]
+
+
+def test_an_imported_pin_with_no_release_for_the_python_leads_to_a_later_one(
+    index, setup, monkeypatch
+):
+    present = {each: pythons.InstalledPython(f"{each}.9", "python") for each in ("3.8", "3.9")}
+    monkeypatch.setattr(pythons, "installed", lambda listing: present)
+    old, new = (f"cp{each}-cp{each}-linux_{platform.machine()}" for each in (38, 39))
+    for name in ("h5py", "lxml"):
+        index.wheel(name, "1.0", "2020-01-01", tag=old)
+        index.wheel(name, "1.1", "2021-01-01", tag=new)
+    index.wheel("opencv-python", "4.4", "2020-01-01", tag=old)
+    index.wheel("opencv-python", "4.5", "2021-01-01", tag=new)
+    pins, code = "h5py==1.0\nlxml==1.0\nopencv-python==4.5\n", {"main.py": "import cv2"}
+    run = setup(pins, "--dry-run", "--json", day="2022-01-01", files=code)
+    assert (run.report["resolved"]["python"], run.packages["opencv-python"]) == ("3.9", "4.5")

@@ -11,7 +11,7 @@ from envdoctor.commands.setup.refusals import Dependence, Refusal
 from envdoctor.commands.setup.resolver import Question, Releases
 from envdoctor.commands.setup.terms import NoSolution, OtherPythonNeeded, Terms, merged
 from envdoctor.commands.setup.torch_choice import Hints, TorchChoice, TorchChooser, Used
-from envdoctor.model.versions import is_satisfiable, minor, numbers, satisfies
+from envdoctor.model.versions import is_satisfiable, lower_bound, minor, numbers, satisfies
 from envdoctor.model.wants import Want
 
 _MOST_ROUNDS = 80
@@ -136,16 +136,15 @@ def _solve_with(project: Project, torch: TorchChoice | None) -> Solution:
     """Return the solution for one build of torch, or for a project that has none.
 
     If the best Python for the project's own pins breaks a package's pin, or costs an imported
-    package, an older one is tried too.
+    package, another one is tried too.
     """
     candidates = torch.pythons if torch else _possible_pythons(project)
     python = _choose_python(project, candidates)
     solution = _solve_for(project, torch, python)
     older = [each for each in candidates if numbers(each) < numbers(python)]
     overridden = {each.needed.name for each in solution.broken_bounds}
-    lost = _imports_lost_to_the_python(solution)
-    oldest = project.resolver.oldest
-    regaining = [each for each in older if any(oldest(name, "", each, True) for name in lost)]
+    later = [each for each in candidates if numbers(each) > numbers(python)]
+    regaining = _regaining(older, solution) or _regaining(later, solution)
     if regaining or (older and overridden & solution.terms.without_wheel):
         with contextlib.suppress(NoSolution):
             other = _solve_for(project, torch, _choose_python(project, regaining or older))
@@ -174,6 +173,21 @@ def _imports_lost_to_the_python(solution: Solution) -> list[str]:
     """Return the packages that the main code imports, and that have no release for the Python."""
     lacking, project = sorted(solution.terms.without_release), solution.terms.project
     return [name for name in lacking if imported.is_of_the_main_code(name, project)]
+
+
+def _regaining(candidates: Sequence[str], solution: Solution) -> list[str]:
+    """Return the Pythons with a wheel of an imported package that a solution had to leave out."""
+    terms = solution.terms
+    floors = {
+        name: f">={lower_bound(terms.specifier(name)) or 0}"
+        for name in _imports_lost_to_the_python(solution)
+    }
+    oldest = terms.project.resolver.oldest
+    return [
+        python
+        for python in candidates
+        if any(oldest(name, floor, python, True) for name, floor in floors.items())
+    ]
 
 
 def _lost_to_the_python(solution: Solution) -> tuple[int, int]:
