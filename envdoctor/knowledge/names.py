@@ -201,10 +201,10 @@ class Names:
         if package is None:
             return Presence()
         if self.is_set_by_compiled_code(module, name):
-            return Presence(yes=(1 << len(self.versions(package))) - 1)
+            return Presence(yes=self._every_release(package))
         refusing = self._releases_refusing(package, module, name)
         if refusing:
-            return Presence(yes=((1 << len(self.versions(package))) - 1) & ~refusing, no=refusing)
+            return Presence(yes=self._every_release(package) & ~refusing, no=refusing)
         names = self._name_table(package)
         return names.name(module, name) if name else names.module(module)
 
@@ -390,6 +390,10 @@ class Names:
                 known = enumerate(self.versions(package))
                 return sum(1 << position for position, each in known if _covers(row, each))
         return 0
+
+    def _every_release(self, package: str) -> int:
+        """Return the set of all of a package's releases."""
+        return (1 << len(self.versions(package))) - 1
 
     def _release(self, package: str, version: str) -> int:
         """Return the set of just this release, which is empty where it is not known."""

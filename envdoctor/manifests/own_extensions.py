@@ -44,9 +44,9 @@ def _root_of_names(project: str, folder: str, packages: list[str], modules: Sequ
     Where the script names none, Cython names them after the packages around it. Some projects build
     in the script's folder all the same, and import the repeated name: `from .align.core import`.
     """
-    name = modules[0] if modules else ".".join([*packages, "any"])
-    endings = (packages[start:] for start in range(len(packages)))
-    above = next((each for each in endings if name.startswith(f"{'.'.join(each)}.")), [])
+    above = packages
+    while above and modules and not modules[0].startswith(f"{'.'.join(above)}."):
+        above = above[1:]
     code = read_optional(os.path.join(project, folder, "__init__.py"))
     if not above or re.search(rf"from \.{re.escape('.'.join(above))}\.", code):
         return "."

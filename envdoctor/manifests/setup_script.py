@@ -205,14 +205,14 @@ class _Script:
 
     def _compiles(self) -> Compiles | None:
         """Return what the script shows of extension modules; None if it has none."""
+        nodes = list(ast.walk(self._tree))
         lines: dict[str, int] = {}
-        for node in ast.walk(self._tree):
+        for node in nodes:
             if isinstance(node, (ast.Name, ast.Attribute)):
                 lines.setdefault(dotted_name(node).rpartition(".")[2], node.lineno)
         used = [name for name in (*_TORCHS_EXTENSIONS, *_OTHER_EXTENSIONS) if name in lines]
         if not used:
             return None
-        nodes = list(ast.walk(self._tree))
         alone = {node.value for node in nodes if isinstance(node, ast.Expr)}  # As docstrings are.
         strings = list(filter(None, (string_of(node) for node in nodes if node not in alone)))
         return Compiles(

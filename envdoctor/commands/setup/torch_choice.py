@@ -64,8 +64,9 @@ class TorchChooser:
         imported = sorted({each.distribution or "" for each in project.imports if each.is_main})
         self._ended = list(filter(self._matrix.stack.needs_an_older_torch, imported))
         """The imported packages that have no release for the later torches."""
+        further = _in_further_files(project, imported)
         self._allowed = self._releases_allowed_by(
-            [*declared, *hints.specifiers, *map(Want, self._ended), *_in_further_files(project)]
+            [*declared, *hints.specifiers, *map(Want, self._ended), *further]
         )
         of_the_date = [each for each in self._allowed if each.date <= project.date.day]
         self._meant = of_the_date[-1] if of_the_date else self._allowed[0]
@@ -243,14 +244,13 @@ class TorchChooser:
         return why
 
 
-def _in_further_files(project: Project) -> list[Want]:
+def _in_further_files(project: Project, imported: Collection[str]) -> list[Want]:
     """Return the bounds on torch and its companions that only a further dependency file states.
 
-    They count where the main code imports such a package and nothing else names one.
+    They count for the packages that the main code has `imported`, if nothing else names one.
     """
     if any(project.is_of_torch(want.name) for want in project.needs.wants):
         return []
-    imported = {each.distribution for each in project.imports if each.is_main}
     first: dict[str, Want] = {}
     for want in project.needs.of_further_files:
         if project.is_of_torch(want.name) and want.name in imported and want.specifier:
