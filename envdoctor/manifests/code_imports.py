@@ -79,6 +79,19 @@ class CodeImports:
         is_of_another = any(f"{folder}/".startswith(f"{each}/") for each in self.other_projects)
         return not is_of_another or any(file.startswith(f"{folder}/") for file in self._main_files)
 
+    def needs_installed(self, package: str) -> bool:
+        """Whether a script that counts imports a package of the project's, and lies elsewhere.
+
+        `package` is its path. A script finds only what lies beside it without an install.
+        """
+        parent, name = posixpath.split(package)
+        return any(
+            need.module.partition(".")[0] == name
+            for file in self.scripts
+            if posixpath.dirname(file) != parent and not file.startswith(f"{package}/")
+            for need in self._needs[file]
+        )
+
     def _is_of_a_neighbour(self, imported: ThirdPartyImport, file: str) -> bool:
         """Whether a script inside a package takes a name that the file beside it defines.
 

@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from envdoctor.host import project_files
 from envdoctor.host.files import describe_error, list_folder, read_optional
 from envdoctor.knowledge.matrix import Matrix, load
-from envdoctor.manifests import subfolders
+from envdoctor.manifests import own_folders, subfolders
 from envdoctor.manifests.code_imports import CodeImports
 from envdoctor.manifests.project_sources import ProjectSources, Source
 from envdoctor.model.needs import Address, AddressKind, Declared, Needs, Origin, ThirdPartyImport
@@ -43,6 +43,8 @@ def read_folder(
     code = CodeImports(folder, files, project.built_modules, matrix)
     own_names = {project.name, normal_name(os.path.basename(folder))}
     choice = _Choice(project.sources, code.imports, own_names, matrix)
+    for want in _needed_folders(project, files, code):
+        choice.add_folder(own_folders.with_its_own_name(want, folder))
     choice.add_torch(project.build_requires)
     choice.add_optional(
         subfolders.wants_in(folder, files, code.imports, markers or {}, matrix.names)
@@ -80,6 +82,17 @@ def read_folder(
         other_projects=tuple(code.other_projects),
         absent_submodules=_absent_submodules(folder),
     )
+
+
+def _needed_folders(
+    project: ProjectSources, files: Sequence[str], code: CodeImports
+) -> Iterator[Want]:
+    """Yield the subfolders that the instructions install and the code imports, unless compiled."""
+    compiled = {extension.folder for extension in project.extensions}
+    for want in project.instructed_folders:
+        packages = own_folders.packages_in(want.url or "", files)
+        if want.url not in compiled and any(map(code.needs_installed, packages)):
+            yield want
 
 
 def _included_files(source: Source, folder: str) -> tuple[str, ...]:
@@ -171,6 +184,12 @@ class _Choice:
                 self._take(source, [want for want in source.wants if want.name in self._family])
                 self._take(source, replaced)  # The companions that the step does not name follow.
                 return
+
+    def add_folder(self, want: Want) -> None:
+        """Declare a folder of the project's, in place of the index's package of that name."""
+        if not any(each.want.name == want.name and each.want.url for each in self.declared):
+            self.declared = [each for each in self.declared if each.want.name != want.name]
+            self.declared.append(Declared(want, Origin.INSTRUCTIONS))
 
     def add_optional(self, candidates: Iterable[Declared]) -> None:
         """Add as optional each want, once, that is for no package which is taken already."""

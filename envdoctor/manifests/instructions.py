@@ -6,9 +6,10 @@ import os
 import posixpath
 from typing import Iterator, Mapping, NamedTuple, Sequence
 
-from envdoctor.manifests import installers, shell_words
+from envdoctor.manifests import installers, own_folders, shell_words
 from envdoctor.manifests.installers import Call, CallReader, Tool
 from envdoctor.model.patterns import Pattern
+from envdoctor.model.versions import normal_name
 from envdoctor.model.wants import Manifest, Want
 from envdoctor.parse.text import at_most
 
@@ -55,6 +56,8 @@ class InstallLine(NamedTuple):
     """False for a command inside a sentence, or in one of the branches of a `case`."""
     follows_files: Sequence[str] = ()
     """The dependency files that the step right before it has installed in the project's folder."""
+    folders: Sequence[Want] = ()
+    """The project's own subfolders that it installs. They are not among the manifest's wants."""
 
 
 def read(text: str, file: str, folder: str, markers: Mapping[str, str]) -> list[InstallLine]:
@@ -95,6 +98,11 @@ def _whole_lines(text: str) -> Iterator[tuple[int, str]]:
         if len(joined) <= _LONGEST_LINE:
             yield first, joined
         first, joined = number + 1, ""
+
+
+def _is_a_path(word: str) -> bool:
+    """Whether pip takes an argument for a path, and not for a name or an address."""
+    return word.startswith((".", "~")) or ("/" in word and ":" not in word)
 
 
 class _Session:
@@ -151,13 +159,29 @@ class _Session:
         folder = rest[0] if rest and not rest[0].startswith("-") else name
         self._clones[self._path(folder)] = "@".join([f"git+{url}", *branches[:1]])
 
+    def _own_subfolder(self, word: str) -> str | None:
+        """Return the project's subfolder with a package that an argument names, if it names one.
+
+        A text may begin outside the project, and enter it with a `cd`.
+        """
+        if not _is_a_path(word):
+            return None
+        path = self._path(word.partition("[")[0])
+        first, _, rest = path.partition("/")
+        is_entered = first == self._working_folder.partition("/")[0]
+        return next(filter(self._has_package, [path, rest] if is_entered else [path]), None)
+
+    def _has_package(self, path: str) -> bool:
+        """Whether a path leads to a subfolder of the project's that pip can install."""
+        is_inside = path.partition("/")[0] not in ("", ".", "..")
+        return is_inside and own_folders.holds_a_package(os.path.join(self._folder, path))
+
     def _requirement(self, word: str) -> str | None:
         """Return an argument as a requirement; None for a placeholder or a folder of no clone."""
         path = self._path(word.partition("[")[0])
-        is_a_path = word.startswith((".", "~")) or ("/" in word and ":" not in word)
-        if _PLACEHOLDER.search(word):
+        if _PLACEHOLDER.search(word) or self._own_subfolder(word):
             return None
-        if not is_a_path:
+        if not _is_a_path(word):
             return word
         for folder, url in sorted(self._clones.items(), reverse=True):  # An inner clone first.
             if path == folder:
@@ -179,14 +203,20 @@ class _Session:
         file_options = (*_FILE_OPTIONS, "-f") if call.tool == Tool.CONDA else _FILE_OPTIONS
         files = [posixpath.normpath(name) for name in call.values(*file_options)]
         manifest = Manifest()
+        folders: list[Want] = []
         if call.tool in (Tool.UV, Tool.POETRY) or call.verb == "sync":
             files += call.arguments if call.tool == Tool.UV_PIP else ["pyproject.toml"]
         else:
-            words = map(self._requirement, [*call.arguments, *call.values(*_EDITABLE)])
+            linked = [word if ":" in word else f"./{word}" for word in call.values(*_EDITABLE)]
+            given = [*call.arguments, *linked]
+            folders = [
+                Want(normal_name(posixpath.basename(path)), where=where, url=path, editable=True)
+                for path in filter(None, map(self._own_subfolder, given))
+            ]
+            words = map(self._requirement, given)
             options = [o for o in call.options if o[0] not in (*file_options, *_EDITABLE)]
             named = call._replace(arguments=list(filter(None, words)), options=options)
             self._reader.read(named, where, self._values, manifest)
-            linked = call.values(*_EDITABLE)
             manifest.wants = [
                 want._replace(editable=True) if want.url in linked else want
                 for want in manifest.wants
@@ -194,7 +224,7 @@ class _Session:
         if is_a_branch:  # Each branch has the version for another machine.
             manifest.wants = [Want(w.name, where=where) for w in manifest.wants if not w.url]
         files = list(filter(None, map(self._existing, files)))
-        self.installs.append(InstallLine(manifest, files, is_a_step, self.just_installed))
+        self.installs.append(InstallLine(manifest, files, is_a_step, self.just_installed, folders))
         is_at_the_top = self._working_folder in (".", *self._clones)
         self.just_installed = files if is_a_step and is_at_the_top else []
         at_most(_MOST_INSTALLS, len(self.installs), "installs")

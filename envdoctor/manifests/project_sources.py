@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Iterator, Mapping, NamedTuple, Sequence
 
 from envdoctor.host.files import describe_error
-from envdoctor.manifests import instructions, own_extensions, setup_script
+from envdoctor.manifests import instructions, own_extensions, own_folders, setup_script
 from envdoctor.manifests.pyproject import ProjectReader
 from envdoctor.manifests.read import read
 from envdoctor.manifests.requirements import InstallReader, Line
@@ -77,9 +77,13 @@ class ProjectSources:
         self.extensions: list[Extension] = []
         self.built_modules: list[str] = []
         self.problems: list[str] = []
+        self.instructed_folders: list[Want] = []
+        """The project's own subfolders that a step of its instructions installs."""
         self._instructed_files: list[str] = []
         commands = list(self._commands())
         self.sources = [*self._dependency_files(), *self._pyproject(), *self._setup(), *commands]
+        for manifest in (source.manifest for source in self.sources):
+            manifest.wants = [own_folders.with_its_own_name(w, folder) for w in manifest.wants]
 
     @contextmanager
     def _reading(self, file: str) -> Iterator[str]:
@@ -101,6 +105,7 @@ class ProjectSources:
             with self._reading(file) as path:
                 for line in instructions.read(read_file(path), file, self._folder, self._markers):
                     self._instructed_files += line.files
+                    self.instructed_folders += line.folders if line.is_a_step else ()
                     line.manifest.problems = []  # A text has many lines that are not meant whole.
                     source = Source(file, Origin.INSTRUCTIONS, line.manifest, not line.is_a_step)
                     follows = line.is_a_step and set(line.follows_files) & set(_USUAL_FILES)
@@ -166,7 +171,7 @@ class ProjectSources:
             return
         with self._reading(file) as path:
             document = Document(read_file(path), file)
-            self._note_name(document.get("project.name", document.get("tool.poetry.name", "")))
+            self._note_name(own_folders.name_in(document))
             texts = map(str, document.get("build-system.requires", []))
             self.build_requires += self._listed([Line(document.where(t), t) for t in texts]).wants
             reader = ProjectReader(document, self._folder, self._markers)

@@ -120,8 +120,8 @@ def _file_name(url: str) -> str:
 
 
 def _repository_name(url: str) -> str:
-    """Return apex for an address such as git+https://github.com/NVIDIA/apex.git@master."""
-    path = url.split("://")[-1].partition("/")[2]
+    """Return apex for an address such as git+https://host/NVIDIA/apex.git@master, or libs/apex."""
+    path = url.split("://")[-1].partition("/")[2] if ":" in url else url.lstrip(".")
     name = _REVISION_OR_FRAGMENT.sub("", path).rstrip("/").rpartition("/")[2]
     return name[: -len(".git")] if name.endswith(".git") else name
 

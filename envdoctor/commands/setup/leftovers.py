@@ -98,11 +98,8 @@ def _of_the_solution(solution: Solution) -> Iterator[Finding]:
     project, needs = terms.project, terms.project.needs
     for want in steps.left_to_fix():
         title = f"{want.name} has to be built for this torch."
-        install = steps.folder_install(want)
-        if install:
-            title = f"{want.name} is a folder of the project's, which setup does not install."
         fetches = steps.submodule_steps() if want.url and "://" not in want.url else []
-        remedy = [*fetches, install or steps.fix_step(want)]
+        remedy = [*fetches, steps.fix_step(want)]
         yield BUILD_NEEDED.warning(title, evidence=[want.where], remedy=remedy, package=want.name)
     for extension in own_builds.undeclared(solution):
         title = "The project has compiled code of its own, which setup does not build."

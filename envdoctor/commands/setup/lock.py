@@ -8,6 +8,7 @@ from email.message import Message
 from email.parser import HeaderParser
 from pathlib import Path
 from typing import Callable, Iterator, Sequence
+from urllib.parse import quote
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -65,8 +66,10 @@ def _lines(solution: Solution, installer: Installer, edits: Sequence[Step]) -> I
         if option in _INDEX_OPTIONS
     ]
     strategy = " --index-strategy unsafe-first-match" if indexes else ""
-    yield f"# Made by envdoctor setup for Python {solution.terms.python}. To install it:"
     project = solution.terms.project
+    linked = [os.path.relpath(step.linked, project.needs.folder) for step in done if step.linked]
+    place = ", in the project's folder" if linked else ""
+    yield f"# Made by envdoctor setup for Python {solution.terms.python}. To install it{place}:"
     installed = _metadata_in(project.environment)
     malformed = _with_malformed("Requires-Dist", Requirement, installed)
     if malformed:
@@ -82,9 +85,10 @@ def _lines(solution: Solution, installer: Installer, edits: Sequence[Step]) -> I
         yield f"#   {uv} pip install --no-deps -r THIS_FILE{strategy}"
     yield from (f"# Afterwards: {edit.text}" for edit in edits)
     yield from dict.fromkeys(indexes)
-    # Only checkouts are editable, and uv names them by folders that go with the environment.
+    # uv names what is editable by a path of this machine.
     yield from (line for line in frozen.stdout.splitlines() if not line.startswith("-e "))
     yield from (each.requirement(installer.commits[each]) for each in checkouts)
+    yield from (f"-e file:{quote(Path(path).as_posix())}" for path in linked)
 
 
 def _metadata_in(environment: str) -> list[Message]:

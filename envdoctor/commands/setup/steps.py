@@ -18,6 +18,7 @@ from envdoctor.host.programs import find_program
 from envdoctor.installers import shell
 from envdoctor.installers.pins import NamedIndex
 from envdoctor.knowledge.extensions import Wheel
+from envdoctor.manifests.own_folders import holds_a_package
 from envdoctor.model.diagnosis import Step
 from envdoctor.model.fact import known
 from envdoctor.model.snapshot import Python, Snapshot
@@ -57,6 +58,8 @@ class InstallStep(NamedTuple):
     """Other options, for when the build fails."""
     checkout: Optional[Checkout] = None
     """What git has to make first."""
+    linked: Optional[Path] = None
+    """The project's folder that it installs as editable."""
 
 
 class Steps:
@@ -152,21 +155,10 @@ class Steps:
         }
 
     def left_to_fix(self) -> list[Want]:
-        """Return the packages that need nvcc or the project's own code to be built."""
+        """Return the packages that need a compiler, and the folders that hold no package yet."""
         prebuilt = self._prebuilt()
         wants = (want for want in self._wants_apart() if want.name not in prebuilt)
         return list(filter(self._is_left_to_fix, wants))
-
-    def folder_install(self, want: Want) -> Step | None:
-        """Return the step that installs a folder of the project's, if it has no compiled code."""
-        needs, folder = self._project.needs, self.folder_of(want)
-        if not (folder and _holds_a_package(folder)):
-            return None
-        is_compiled = any(Path(needs.folder, each.folder) == folder for each in needs.extensions)
-        if is_compiled or self._project.matrix.extensions[want.name].known:
-            return None
-        text = f"Install {want.name} with what it requires. That runs its build."
-        return self.shown(InstallStep(text, self._install("-e", str(folder))))
 
     def submodule_steps(self) -> list[Step]:
         """Return the step that fetches the project's submodules, if the clone has left one out."""
@@ -304,11 +296,15 @@ class Steps:
         return [need.want for name, need in self._terms.needs.items() if name in self._terms.apart]
 
     def _is_left_to_fix(self, want: Want) -> bool:
-        """Whether a want is a folder of the project's, or a known extension that has no wheel."""
+        """Whether a want is a known extension with no wheel, or a compiled or an empty folder."""
         if want.wheel_tags:
             return False
-        is_a_folder = want.url is not None and "://" not in want.url
-        return is_a_folder or self._project.matrix.extensions.covers(want)
+        needs, extensions = self._project.needs, self._project.matrix.extensions
+        folder = self.folder_of(want)
+        if folder is None:
+            return extensions.covers(want)
+        is_compiled = any(Path(needs.folder, each.folder) == folder for each in needs.extensions)
+        return is_compiled or extensions[want.name].known or not holds_a_package(str(folder))
 
     def _prebuilt(self) -> dict[str, Wheel]:
         """Return the matrix's wheel of each known extension that the user's indexes lack."""
@@ -345,6 +341,12 @@ class Steps:
             words = self._install("--no-deps", "-e", checkout.package_folder)
             tries = [[WHOLE_FOLDER, NO_ISOLATION], []]  # Some backends refuse setuptools' setting.
             return InstallStep(text, words, Kind.BUILD, want.name, [WHOLE_FOLDER], tries, checkout)
+        folder = self.folder_of(want)
+        if folder and not want.wheel_tags:
+            text = f"Install {want.name} ({want.where}) from its folder, as editable. "
+            text += "Building and importing it runs its code."
+            words, tries = self._install("--no-deps", "-e", str(folder)), [[NO_ISOLATION]]
+            return InstallStep(text, words, Kind.BUILD, want.name, (), tries, linked=folder)
         if want.url:
             local_path = os.path.join(self._project.needs.folder, want.url)
             words = [_without_egg(want.url) if "://" in want.url else local_path]
@@ -356,11 +358,6 @@ class Steps:
         return InstallStep(
             text, self._install("--no-deps", *words), Kind.BUILD, want.name, (), [[NO_ISOLATION]]
         )
-
-
-def _holds_a_package(folder: Path) -> bool:
-    """Whether pip can install a folder."""
-    return any((folder / name).is_file() for name in ("setup.py", "pyproject.toml"))
 
 
 def _without_egg(url: str) -> str:

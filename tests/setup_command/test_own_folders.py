@@ -1,0 +1,123 @@
+"""The subfolders that a project installs as packages."""
+
+import subprocess
+import sys
+
+import pytest
+
+from envdoctor.manifests.folder import read_folder
+from tests.setup_command.runs import DRY, UV, YES
+from tests.support.dated_index import commit
+
+BACKEND = """
+import os, zipfile
+def build_editable(wheel_directory, config_settings=None, metadata_directory=None):
+    open("built", "w").close()
+    name, info = "transformers-4.0-py3-none-any.whl", "transformers-4.0.dist-info/"
+    metadata = "Metadata-Version: 2.1\\nName: transformers\\nVersion: 4.0\\nRequires-Dist: six\\n"
+    with zipfile.ZipFile(os.path.join(wheel_directory, name), "w") as wheel:
+        wheel.writestr("fork.pth", os.path.abspath("src"))
+        wheel.writestr(info + "METADATA", metadata)
+        wheel.writestr(info + "WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n")
+        wheel.writestr(info + "RECORD", "")
+    return name
+"""
+PYPROJECT = """
+[project]
+name = "transformers"
+dynamic = ["version", "dependencies"]
+[build-system]
+requires = []
+build-backend = "backend"
+backend-path = ["."]
+"""
+SCRIPT = "from setuptools import setup\nsetup(name='Some_Tools')"
+
+
+def fork_in(subfolder):
+    files = {"pyproject.toml": PYPROJECT, "backend.py": BACKEND}
+    files["src/transformers/__init__.py"] = "import six\nOnlyInTheFork = 1"
+    files = {f"{subfolder}/{name}": text for name, text in files.items()}
+    return {**files, "train.py": "from transformers import OnlyInTheFork"}
+
+
+@pytest.fixture
+def upstream(index):
+    index.wheel("transformers", "4.30.0", "2023-06-08")
+    index.wheel("user", "1.0", "2020-01-01", "transformers")
+    for name in ("six", "setuptools", "wheel"):
+        index.wheel(name, "60.0", "2020-01-01")
+
+
+def test_a_fork_that_the_readme_installs_replaces_the_indexs_package(upstream, setup, folder):
+    files = {**fork_in("our fork"), "README.md": "pip install -e 'our fork/'"}
+    run = setup("transformers==4.30.0\nuser\n", *YES, files=files)
+    assert (run.report["verdict"], run.packages["transformers"]) == ("healthy", "4.0")
+    assert "six" in run.packages
+    assert "-e file:our%20fork\n" in (folder / "envdoctor-lock.txt").read_text()
+
+
+def test_the_lock_file_links_the_folder_in_another_copy_of_the_project(
+    upstream, setup, folder, tmp_path
+):
+    setup("-e fork\n", *YES, files=fork_in("fork"))
+    moved = folder.rename(tmp_path / "moved")
+    for words in (
+        ("venv", "--python", sys.executable, "again"),
+        ("pip", "install", "--python", "again", "--no-deps", "-r", "envdoctor-lock.txt"),
+        ("run", "--no-project", "--python", "again", "train.py"),
+    ):
+        assert subprocess.run([UV, *words], cwd=moved, check=False).returncode == 0
+
+
+def test_a_dry_run_lists_the_folders_build_and_does_not_run_it(upstream, setup, folder):
+    run = setup("-e ./fork\n", *DRY, files=fork_in("fork"))
+    assert run.report["plan"]["commands"][-1].endswith(f"--no-deps -e '{folder}/fork'")
+    assert run.report["verdict"] == "unknown"
+    assert not (folder / "fork/built").exists()
+
+
+def folders_of(folder, readme, files):
+    tools = {"libs/tools/setup.py": SCRIPT, "libs/tools/toolbox/__init__.py": ""}
+    commit(folder, "2024-01-01", {**tools, "README.md": readme, **files})
+    return [(want.name, want.url) for want in read_folder(str(folder)).wants if want.url]
+
+
+@pytest.mark.parametrize(
+    "readme",
+    [
+        "pip install -e libs/tools",
+        "pip install ./libs/tools[train]",
+        "cd libs\npip install -e tools",
+        "cd libs/tools && python setup.py develop",
+        "cd project\npip install -e libs/tools/",
+        "git clone https://example.org/project.git\ncd project/libs/tools\npip install .",
+    ],
+)
+def test_each_way_to_install_a_subfolder_gives_it_under_its_own_name(folder, readme):
+    found = folders_of(folder, readme, {"train.py": "import toolbox"})
+    assert found == [("some-tools", "libs/tools")]
+
+
+@pytest.mark.parametrize(
+    ("readme", "files"),
+    [
+        ("pip install -e libs/tools", {"train.py": "import numpy"}),
+        ("pip install -e libs/tools", {"libs/tools/run.py": "import toolbox"}),
+        ("pip install -e libs/tools", {"tests/test_a.py": "import toolbox"}),
+        ("You may also `pip install -e libs/tools`.", {"train.py": "import toolbox"}),
+        ("pip install -e other/libs/tools", {"train.py": "import toolbox"}),
+        (
+            "pip install -e libs/tools",
+            {"train.py": "import toolbox", "libs/tools/setup.py": "setup(x=CUDAExtension('a'))"},
+        ),
+    ],
+)
+def test_a_subfolder_that_is_unused_optional_or_compiled_is_not_asked_for(folder, readme, files):
+    assert folders_of(folder, readme, files) == []
+
+
+def test_an_editable_folder_is_never_taken_for_the_indexs_package_of_its_name(folder):
+    readme = "git clone https://example.org/kit.git\npip install -e kit"
+    found = folders_of(folder, readme, {"train.py": "import kit"})
+    assert found == [("kit", "git+https://example.org/kit.git")]
