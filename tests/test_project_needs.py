@@ -441,6 +441,7 @@ def test_another_projects_extension_counts_only_if_its_code_is_loaded(main, fold
     ("file", "is_main"),
     [
         *((f"{name}/requirements.txt", True) for name in ("docker", "device", "optim", "machine")),
+        *((f"{name}/requirements.txt", True) for name in ("optical_flow", "winclip", "demoire")),
         *((f"requirements-{name}.txt", True) for name in ("amd64", "extraction", "window-attn")),
         *((f"{name}/requirements.txt", False) for name in ("docs", "tests", "demos", "extras")),
         *((f"requirements-{name}.txt", False) for name in ("devdeps", "macarm", "winx64", "amd")),
@@ -488,6 +489,8 @@ def test_an_address_in_gits_own_protocol_is_fetched_by_https(file, text, project
         ("[Extension('lib.box.core', ['core.pyx'])]", "", "../.."),
         ("[Extension('box.core', ['core.pyx'])]", "", ".."),
         ("[Extension('box.core', ['core.pyx'])]", "from .box.core import f", "."),
+        ("[Extension('box.core', ['core.pyx'])]", "from .box import core", "."),
+        ("[Extension('box.core', ['core.pyx'])]", "from box.box.core import f", "."),
         ("[Extension('core', ['core.pyx'])]", "", "."),
         ("cythonize('core.pyx')", "from .lib.box_cpu import f", "../.."),
     ],
@@ -506,3 +509,11 @@ def test_only_code_that_names_nvcc_shows_a_cuda_build(line, uses_cuda, project):
     script = f"{line}\nsetup(ext_modules=[Extension('k', ['k.c'])])"
     (extension,) = read_folder(project({"setup.py": script})).extensions
     assert extension.uses_cuda == uses_cuda
+
+
+@pytest.mark.parametrize(("inner", "root"), [("nms/__init__.py", "."), ("nms.py", "..")])
+def test_an_inner_package_of_the_same_name_gets_the_extension(inner, root, project):
+    files = {"main.py": "import nms", "nms/__init__.py": "from .nms import f", f"nms/{inner}": ""}
+    files["nms/setup.py"] = "setup(ext_modules=[Extension('nms.cpu', ['cpu.pyx'])])"
+    (extension,) = read_folder(project(files)).extensions
+    assert extension.root_of_names == root

@@ -52,7 +52,7 @@ def read_folder(
 
     used = [source for source in project.sources if source in choice.used]
     steps = [source for source in project.sources if not source.is_optional]
-    further = [source for source in project.sources if source.is_a_further_file]
+    further = [source for source in project.sources if source.is_further]
     problems += project.problems
     files_tried = [source for source in steps if source.origin == Origin.DEPENDENCY_FILE]
     if any(source.origin == Origin.SETUP for source in used):  # It stands in for those files.
@@ -66,7 +66,7 @@ def read_folder(
         name=project.name,
         declared=tuple(choice.declared),
         optional=tuple(choice.optional),
-        of_further_files=tuple(want for source in further for want in source.wants),
+        further=tuple(want for source in further for want in source.wants),
         build_requires=tuple(project.build_requires),
         addresses=_addresses(choice, project.build_requires),
         main_file=_first(source.file for source in used),

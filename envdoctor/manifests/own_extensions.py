@@ -47,7 +47,15 @@ def _root_of_names(project: str, folder: str, packages: list[str], modules: Sequ
     above = packages
     while above and modules and not modules[0].startswith(f"{'.'.join(above)}."):
         above = above[1:]
-    code = read_optional(os.path.join(project, folder, "__init__.py"))
-    if not above or re.search(rf"from \.{re.escape('.'.join(above))}\.", code):
+    if not above or _repeats_its_name(os.path.join(project, folder), above):
         return "."
     return "/".join([".."] * len(above))
+
+
+def _repeats_its_name(package: str, parts: list[str]) -> bool:
+    """Whether the package in a folder has, or imports, a subpackage of its own dotted name."""
+    inner = os.path.join(package, *parts)
+    if os.path.exists(inner) or os.path.exists(f"{inner}.py"):
+        return os.path.isdir(inner)
+    name, code = re.escape(".".join(parts)), read_optional(os.path.join(package, "__init__.py"))
+    return bool(re.search(rf"(?:from|import) +(?:{name})?\.{name}\b", code))

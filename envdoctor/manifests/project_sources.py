@@ -39,12 +39,19 @@ _FURTHER_FILE = Pattern(
     misses=["docs/requirements.txt", "config.yaml"],
     tested_with="fullmatch",
 )
-_NOT_FOR_RUNNING = Pattern(
-    r"(?i)(?<![a-z])(?!docker|device|optim|extract|machine|window(?!s)|amd64)"
+_FILE_NOT_FOR_RUNNING = Pattern(
+    r"(?i)(?<![a-z])(?!docker|device|opti(?!on)|extract|machine|window(?!s)|amd64)"
     r"(dev|test|doc|demo|lint|opt|extra|cpu|mac|mps|rocm|amd|win)",
-    matches=["requirements-dev.txt", "requirements/optional.txt", "web_demo/requirements.txt"],
-    misses=["requirements-gpu.txt", "docker/environment.yaml", "requirements-amd64.txt"],
+    matches=["requirements-dev.txt", "optional.txt", "requirements-winx64.txt"],
+    misses=["requirements-gpu.txt", "docker-env.yaml", "requirements-amd64.txt"],
 )
+_FOLDER_NOT_FOR_RUNNING = Pattern(
+    r"(?i)(?<![a-z])(?:dev|test(?:ing)?|doc(?:umentation)?|demo|lint|optional|extra"
+    r"|cpu|mac(?:os)?|mps|rocm|amd(?!64)|win(?:dows)?)s?(?![a-z])",
+    matches=["docs", "web_demo", "envs/windows"],
+    misses=["docker", "optical_flow", "winclip", "demoire"],
+)
+"""Only whole words count here, as a folder often has the project's own name."""
 
 
 class Source(NamedTuple):
@@ -56,14 +63,20 @@ class Source(NamedTuple):
     is_optional: bool = False
     follows_the_main_file: bool = False
     """It is a step that comes right after the install of a dependency file of a usual name."""
-    is_a_further_file: bool = False
-    """It is a dependency file beside the main one, and not for tests, documents or a platform."""
+    is_further: bool = False
+    """It is an extra, or a further dependency file that is not for tests, docs or a platform."""
 
     @property
     def wants(self) -> list[Want]:
         """The wants of all its installs."""
         every = (want for install in self.manifest.installs for want in install)
         return [want for want in every if want.mode != InstallMode.REMOVE]
+
+
+def _is_for_running(file: str) -> bool:
+    """Whether a dependency file's path shows no other purpose, such as tests or a platform."""
+    folder, name = posixpath.split(file)
+    return not (_FOLDER_NOT_FOR_RUNNING.search(folder) or _FILE_NOT_FOR_RUNNING.search(name))
 
 
 class ProjectSources:
@@ -125,7 +138,7 @@ class ProjectSources:
         files = list(dict.fromkeys([*first, *usual, *instructed, *further, *inner]))
         has_main = False
         for file in files[:_MOST_OF_A_KIND]:
-            is_for_running = not _NOT_FOR_RUNNING.search(file)
+            is_for_running = _is_for_running(file)
             is_optional = has_main or not is_for_running
             known_problems = len(self.problems)
             with self._reading(file) as path:
@@ -136,7 +149,7 @@ class ProjectSources:
                 source = Source(file, Origin.DEPENDENCY_FILE, manifest)
                 has_main |= bool(source.wants) and not is_optional
                 is_further = is_optional and is_for_running
-                yield source._replace(is_optional=is_optional, is_a_further_file=is_further)
+                yield source._replace(is_optional=is_optional, is_further=is_further)
             if is_optional:
                 del self.problems[known_problems:]
 
@@ -178,7 +191,9 @@ class ProjectSources:
             for extra in reader.all_extras()[:_MOST_OF_A_KIND]:
                 manifest = Manifest()
                 reader.read([extra], manifest)
-                yield Source(file, Origin.DEPENDENCY_FILE, manifest, is_optional=True)
+                yield Source(
+                    file, Origin.DEPENDENCY_FILE, manifest, is_optional=True, is_further=True
+                )
 
     def _setup(self) -> Iterator[Source]:
         """Yield what setup.cfg and setup.py require, and note each setup.py that compiles."""
@@ -207,7 +222,8 @@ class ProjectSources:
         required = self._listed(packaging.requires or [])
         required.requires_python = packaging.requires_python
         yield Source(file, Origin.SETUP, required)
-        yield Source(file, Origin.SETUP, self._listed(packaging.extras), is_optional=True)
+        extras = self._listed(packaging.extras)
+        yield Source(file, Origin.SETUP, extras, is_optional=True, is_further=True)
 
     def _note_name(self, name: str | None) -> None:
         """Take the first name that a file gives to the project."""

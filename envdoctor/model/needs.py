@@ -129,8 +129,8 @@ class Needs(NamedTuple):
     It says which distribution and version the project means by an import. A conda package whose
     name the matrix does not know on PyPI is here too, as PyPI's may be another program.
     """
-    of_further_files: Tuple[Want, ...] = ()
-    """What the further dependency files ask for, other than those for tests or another platform."""
+    further: Tuple[Want, ...] = ()
+    """What the extras and the further dependency files ask for, unless for tests or a platform."""
     build_requires: Tuple[Want, ...] = ()
     addresses: Tuple[Address, ...] = ()
     main_file: Optional[str] = None

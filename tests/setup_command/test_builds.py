@@ -284,3 +284,11 @@ def test_plain_c_is_built_without_a_toolkit_and_then_installed(torches, setup):
     build, install = own_build_commands(setup, files)
     assert build.endswith("setup.py build_ext --inplace)")
     assert "--no-deps --no-build-isolation" in install
+
+
+def test_an_address_in_gits_own_protocol_is_cloned_by_git(index, setup):
+    for tool in ("setuptools", "wheel"):
+        index.wheel(tool, "60.0", "2020-01-01")
+    commands = setup("git+git://example.org/tool#egg=tool\n", *DRY).report["plan"]["commands"]
+    assert any(each.startswith("git clone -- git://example.org/tool ") for each in commands)
+    assert not any("git+git:" in each for each in commands)

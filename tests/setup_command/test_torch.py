@@ -298,3 +298,20 @@ def test_a_new_start_that_cannot_begin_leaves_the_environment_whole(
     assert (run.code, run.packages["torch"]) == (1, "2.3.1")
     assert untracked(folder) == ["envdoctor-lock.txt", ".venv/"]
     subprocess.run([folder / ".venv/bin/python", "-c", "import torch"], check=True)
+
+
+@pytest.mark.parametrize(
+    ("files", "torch"),
+    [
+        ({"setup.py": "setup(extras_require={'torch': ['torch==1.13.1']})"}, "1.13.1"),
+        ({"requirements-docs.txt": "torch==1.13.1"}, "2.3.1"),
+    ],
+)
+def test_a_pin_of_torch_is_either_kept_or_not_said_to_be_changed(files, torch, torches, setup):
+    run = setup("numpy", *DRY, "--gpu", "A100", files={**files, "train.py": "import torch"})
+    assert (run.packages["torch"], run.report["plan"]["changes"]) == (torch, [])
+
+
+def test_a_further_files_torch_counts_though_only_other_files_import_it(torches, setup):
+    files = {"requirements-gpu.txt": "torch==1.13.1", "main.py": "", "a/b.py": "import torch"}
+    assert setup("numpy", *DRY, "--gpu", "A100", files=files).packages["torch"] == "1.13.1"

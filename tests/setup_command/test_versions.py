@@ -276,12 +276,13 @@ def test_the_date_is_that_of_an_included_file_if_it_is_later(file, text, index, 
     assert "the last commit of deps/base.txt" in run.out
 
 
-def test_a_release_with_invalid_metadata_gives_way_to_the_next_valid_one(index, setup):
+@pytest.mark.parametrize("specifier", ["==0.24.1", "<0.25", "~=0.24.0"])
+def test_a_release_with_invalid_metadata_gives_way_to_the_next_valid_one(specifier, index, setup):
     index.wheel("pytz", "2019.1", "2019-01-01")
     for version, needed in (("0.24.1", "2011k"), ("0.24.2", "2011k"), ("0.25.0", "2017.2")):
         index.wheel("pandas", version, "2019-03-01", f"pytz>={needed}")
     index.wheel("pandas", "1.0.0", "2020-01-01", "pytz")
-    run = setup("pandas==0.24.1\n", *DRY)
+    run = setup(f"pandas{specifier}\n", *DRY)
     assert run.packages["pandas"] == "0.25.0"
     assert "invalid metadata" in run.report["plan"]["changes"][0]
 
@@ -300,3 +301,12 @@ def test_an_imported_pin_with_no_release_for_the_python_leads_to_a_later_one(
     pins, code = "h5py==1.0\nlxml==1.0\nopencv-python==4.5\n", {"main.py": "import cv2"}
     run = setup(pins, "--dry-run", "--json", day="2022-01-01", files=code)
     assert (run.report["resolved"]["python"], run.packages["opencv-python"]) == ("3.9", "4.5")
+
+
+def test_the_date_gives_way_where_all_its_releases_have_invalid_metadata(index, setup):
+    index.wheel("pytz", "2019.1", "2019-01-01")
+    index.wheel("seaborn", "0.9.0", "2019-01-01", "pandas")
+    index.wheel("pandas", "0.24.1", "2019-02-01", "pytz>=2011k")
+    index.wheel("pandas", "0.24.2", "2019-03-01", "pytz>=2011k")
+    index.wheel("pandas", "0.25.0", "2019-07-01", "pytz")
+    assert setup("seaborn\n", *DRY, day="2019-05-01").packages["pandas"] == "0.25.0"

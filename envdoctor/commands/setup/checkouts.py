@@ -10,7 +10,9 @@ from envdoctor.model.wants import Want
 
 WHOLE_FOLDER = "--config-settings=editable_mode=compat"
 """Has setuptools link the whole checkout, and so also a package that has no `__init__.py`."""
-_SCHEMES = ("git+https", "git+http", "git+ssh", "git+git", "git+file")
+_GITS_OWN_SCHEME = "git+git"
+"""uv refuses it."""
+_SCHEMES = ("git+https", "git+http", "git+ssh", "git+file", _GITS_OWN_SCHEME)
 
 
 class Checkout(NamedTuple):
@@ -45,8 +47,9 @@ class Checkout(NamedTuple):
 
 
 def checkout_for(want: Want, environment: str) -> Checkout | None:
-    """Return the checkout for a want, if it is an editable one with a git address."""
-    if not (want.editable and want.url and want.url.partition("://")[0] in _SCHEMES):
+    """Return the checkout for a want, if it has a git address that uv cannot install from."""
+    scheme = (want.url or "").partition("://")[0]
+    if not (want.url and scheme in _SCHEMES and (want.editable or scheme == _GITS_OWN_SCHEME)):
         return None
     parts = urlsplit(want.url[len("git+") :])
     path, _, revision = parts.path.partition("@")

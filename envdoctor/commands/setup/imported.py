@@ -45,7 +45,10 @@ def want_for(module: str, why: str, project: Project) -> Want | None:
         known = (project.matrix.extensions[top].name,)
     if not (known or _is_in_an_absent_submodule(module, project)):
         known = names.surveyed(module)
-    for want in (each.want for each in project.needs.optional):
+    named = [each.want for each in project.needs.optional]
+    if known and project.is_of_torch(known[0]):  # No other place has had a say in its choice.
+        named = list(project.needs.further)
+    for want in named:
         is_namesake = want.name == top or (not known and is_named_after(want.name, module))
         if want.name in known or (is_namesake and not want.conda):
             return want._replace(where=f"{want.where}; {why}")

@@ -104,8 +104,8 @@ def _pass_over_invalid_metadata(terms: Terms, refusal: Refusal) -> None:
     """Take the next release where neither uv nor today's pip can read the one that is asked for."""
     for name, specifier in refusal.with_invalid_metadata:
         later = terms.first_release(name, f">{lower_bound(specifier) or 0}")
-        if later and not terms.allows(name, later.version):
-            terms.pin(name, later.version, f"{name}{specifier} has invalid metadata")
+        if later:
+            terms.pin(name, later.version, "the releases before it have invalid metadata")
 
 
 def _take_a_later_release(terms: Terms, lacking: Named, must_exist: bool = False) -> None:

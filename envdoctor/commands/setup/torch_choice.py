@@ -64,7 +64,7 @@ class TorchChooser:
         imported = sorted({each.distribution or "" for each in project.imports if each.is_main})
         self._ended = list(filter(self._matrix.stack.needs_an_older_torch, imported))
         """The imported packages that have no release for the later torches."""
-        further = _in_further_files(project, imported)
+        further = _in_further_files(project)
         self._allowed = self._releases_allowed_by(
             [*declared, *hints.specifiers, *map(Want, self._ended), *further]
         )
@@ -244,16 +244,19 @@ class TorchChooser:
         return why
 
 
-def _in_further_files(project: Project, imported: Collection[str]) -> list[Want]:
-    """Return the bounds on torch and its companions that only a further dependency file states.
+def _in_further_files(project: Project) -> list[Want]:
+    """Return the bounds on torch and its companions that only an extra or a further file states.
 
-    They count for the packages that the main code has `imported`, if nothing else names one.
+    They count, if nothing else names one, for those that the main code imports. Where it imports
+    none of them, the other files' imports decide.
     """
     if any(project.is_of_torch(want.name) for want in project.needs.wants):
         return []
+    uses = [each for each in project.imports if project.is_of_torch(each.distribution)]
+    imported = {each.distribution for each in [use for use in uses if use.is_main] or uses}
     first: dict[str, Want] = {}
-    for want in project.needs.of_further_files:
-        if project.is_of_torch(want.name) and want.name in imported and want.specifier:
+    for want in project.needs.further:
+        if want.name in imported and want.specifier:
             first.setdefault(want.name, Want(want.name, want.specifier))
     return list(first.values())
 

@@ -90,10 +90,10 @@ def _is_a_backend(name: str, stack: Stack) -> bool:
 def _is_any_in_the_files(words: Iterable[str], needs: Needs) -> bool:
     """Whether a word stands in the project's code or configuration, other than in its packaging."""
     wanted = re.compile(rf"\b(?:{'|'.join(map(re.escape, words))})\b".encode())
-    packaging = {*_PACKAGING, os.path.basename(needs.main_file or "")}
+    main_file = os.path.normpath(os.path.join(needs.folder, needs.main_file or ""))
     return any(
         wanted.search(read_bytes(path, _LONGEST_FILE))
         for path in project_files.walk(needs.folder, lambda error: None)
         if path.endswith(_CODE_AND_CONFIGURATION) and os.path.isfile(path)
-        if os.path.basename(path) not in packaging
+        if os.path.basename(path) not in _PACKAGING and path != main_file
     )
