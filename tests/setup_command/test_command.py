@@ -1,6 +1,7 @@
 """The options, errors, indexes and lock file of `setup`."""
 
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -233,3 +234,12 @@ def test_a_later_fix_runs_the_uv_that_setup_has_used(index, setup, folder, monke
     monkeypatch.setattr(sys, "executable", python)
     assert cli.main(["fix", "--python", python, "--yes", "--ignore", "torch-missing"]) == 0
     subprocess.run([python, "-c", "import librosa"], check=True)
+
+
+def test_the_printed_commands_work_where_only_pip_knows_the_index(index, setup, monkeypatch):
+    index.wheel("only-on-the-mirror", "1.0", "2020-01-01")
+    monkeypatch.delenv("UV_DEFAULT_INDEX")
+    monkeypatch.setenv("PIP_INDEX_URL", index.url)
+    run = setup("only-on-the-mirror\n", *DRY, "--python-version", PYTHON)
+    commands = map(shlex.split, run.report["plan"]["commands"])
+    assert [subprocess.run(words, check=False).returncode for words in commands] == [0, 0]

@@ -38,12 +38,11 @@ def _by_fix(extension: Extension, folder: str, solution: Solution) -> Iterator[S
     serves both ways; with a setuptools that is too old for one, each way needs its own build.
     """
     steps = Steps(solution)
-    fix = ("envdoctor", "fix", "--python", steps.python_here, "--build")
     in_place = extension.is_in_a_package or extension.builds_submodules
     if not in_place or not (_can_link(solution) or extension.folder == "."):
-        yield Step(f"Build the extension of {extension.script}.", steps.line(*fix, folder))
+        yield Step(f"Build the extension of {extension.script}.", steps.fix_line("--build", folder))
     if in_place:
-        yield _in_place(extension, steps.line(*fix, ".", within=folder))
+        yield _in_place(extension, steps.fix_line("--build", ".", within=folder))
 
 
 def _by_its_script(extension: Extension, folder: str, solution: Solution) -> Iterator[Step]:

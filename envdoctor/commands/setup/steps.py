@@ -13,6 +13,7 @@ from envdoctor.commands.setup import dates
 from envdoctor.commands.setup.checkouts import WHOLE_FOLDER, Checkout, checkout_for
 from envdoctor.commands.setup.resolver import index_options
 from envdoctor.commands.setup.solving import Solution
+from envdoctor.commands.setup.uv_program import INDEX_VARIABLE
 from envdoctor.findings.install import TORCH_MISSING
 from envdoctor.host.programs import find_program
 from envdoctor.installers import shell
@@ -173,23 +174,24 @@ class Steps:
         source = (
             self.folder_of(built) or built.url or built.name + self._terms.specifier(built.name)
         )
-        words = ("envdoctor", "fix", "--python", self.python, "--build", str(source))
-        return Step(f"Build {built.name}.", self.line(*words))
+        return Step(f"Build {built.name}.", self.fix_line("--build", str(source)))
 
     def completion(self) -> Step:
         """Return the step that adds what the packages from their own addresses require."""
-        words = ["envdoctor", "fix", "--python", self.python]
-        if self._solution.torch is None:
-            words += ["--ignore", TORCH_MISSING.id]
+        options = () if self._solution.torch else ("--ignore", TORCH_MISSING.id)
         text = "Add the requirements without which those packages cannot be imported."
-        return Step(text, self.line(*words))
+        return Step(text, self.fix_line(*options))
+
+    def fix_line(self, *options: str, within: str | None = None) -> str:
+        """Return the command that runs `envdoctor fix` on the new environment."""
+        return self.line("envdoctor", "fix", "--python", self.python_here, *options, within=within)
 
     def shown(self, step: InstallStep) -> Step:
         """Return a step as a report holds it."""
         program = self._project.resolver.program
         is_on_path = program == os.path.abspath(find_program("uv") or "")
         words = ("uv" if is_on_path or self._project.is_elsewhere else program, *step.words)
-        return Step(step.text, self.line(*words, *step.options))
+        return Step(step.text, self.line(*words, *step.options, *self._pips_index_for(step)))
 
     def all_shown(self, step: InstallStep) -> list[Step]:
         """Return a step as a report holds it, after those that make its checkout."""
@@ -210,6 +212,13 @@ class Steps:
         if within:
             command = shell.within(self.machine, self._on_the_target(within), command)
         return str(command)
+
+    def _pips_index_for(self, step: InstallStep) -> tuple[str, ...]:
+        """Return the option that gives a printed install the index which setup takes from pip."""
+        index = self._project.resolver.variables.get(INDEX_VARIABLE)
+        if not index or step.kind is Kind.ENVIRONMENT or self._project.is_elsewhere:
+            return ()
+        return "--default-index", index
 
     def _on_the_target(self, word: str, start: str | None = None) -> str:
         """Return a word as it is, but for another platform a relative path.

@@ -20,6 +20,7 @@ from envdoctor.probes.python import installer_settings
 
 LEAST_VERSION = "0.9.25"
 """The first uv that names a package which a date has hidden, and lifts the date with `false`."""
+INDEX_VARIABLE = "UV_DEFAULT_INDEX"
 
 _SECONDS_TO_ANSWER = 20
 _SECONDS_TO_INSTALL = 600
@@ -80,7 +81,7 @@ def variables() -> dict[str, str]:
     result = {"NO_COLOR": "1", "UV_NO_WRAP": "1", "GIT_TERMINAL_PROMPT": "0"}
     pips, index = installer_settings.read(Installer.PIP, sys.prefix).options, main_index()
     if index and "index-url" in pips:
-        result["UV_DEFAULT_INDEX"] = index
+        result[INDEX_VARIABLE] = index
     if "cert" in pips and "SSL_CERT_FILE" not in os.environ:
         result["SSL_CERT_FILE"] = pips["cert"].value
     return result
