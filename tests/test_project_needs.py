@@ -517,3 +517,9 @@ def test_an_inner_package_of_the_same_name_gets_the_extension(inner, root, proje
     files["nms/setup.py"] = "setup(ext_modules=[Extension('nms.cpu', ['cpu.pyx'])])"
     (extension,) = read_folder(project(files)).extensions
     assert extension.root_of_names == root
+
+
+def test_a_name_in_a_folder_without_an_init_file_is_the_projects_own(project):
+    code = "from face_alignment import mtcnn\nmodel = mtcnn.MTCNN()"
+    folder = project({"main.py": code, "face_alignment/mtcnn.py": "class MTCNN: pass"})
+    assert read_folder(folder).imports == ()

@@ -76,7 +76,7 @@ class OwnModules:
         if path in self._packages or (path in self._modules and f"{path}.py" != file):
             return True
         # A folder without __init__.py, such as `datasets`, counts only for what it holds.
-        parts = [*module.split("."), name or ""]
+        parts = f"{module}.{name or ''}".split(".")
         held = {posixpath.join(root, *parts[:end]) for end in range(2, len(parts) + 1)}
         return bool(held & self._modules or held & self._packages)
 

@@ -292,3 +292,12 @@ def test_an_address_in_gits_own_protocol_is_cloned_by_git(index, setup):
     commands = setup("git+git://example.org/tool#egg=tool\n", *DRY).report["plan"]["commands"]
     assert any(each.startswith("git clone -- git://example.org/tool ") for each in commands)
     assert not any("git+git:" in each for each in commands)
+
+
+def test_several_own_extensions_share_one_finding(index, setup):
+    for tool in ("setuptools", "wheel"):
+        index.wheel(tool, "60.0", "2020-01-01")
+    files = {f"{name}/setup.py": "setup(ext_modules=[Extension('k', ['k.c'])])" for name in "ab"}
+    (finding,) = setup("wheel\n", *DRY, files=files).report["findings"]
+    assert finding["evidence"] == ["a/setup.py line 1", "b/setup.py line 1"]
+    assert len(finding["remedy"]) == 2

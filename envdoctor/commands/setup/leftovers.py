@@ -101,10 +101,11 @@ def _of_the_solution(solution: Solution) -> Iterator[Finding]:
         fetches = steps.submodule_steps() if want.url and "://" not in want.url else []
         remedy = [*fetches, steps.fix_step(want)]
         yield BUILD_NEEDED.warning(title, evidence=[want.where], remedy=remedy, package=want.name)
-    for extension in own_builds.undeclared(solution):
+    extensions = own_builds.undeclared(solution)
+    if extensions:
         title = "The project has compiled code of its own, which setup does not build."
-        remedy = own_builds.steps_for(extension, solution)
-        yield BUILD_NEEDED.warning(title, evidence=[extension.where], remedy=remedy)
+        remedy = [step for each in extensions for step in own_builds.steps_for(each, solution)]
+        yield BUILD_NEEDED.warning(title, evidence=[e.where for e in extensions], remedy=remedy)
     for name, why in terms.left_out.items():
         need = terms.needs.get(name)
         title, evidence = f"{name} is left out: {why}.", [need.want.where] if need else []
