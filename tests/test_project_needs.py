@@ -163,7 +163,9 @@ WORDS = "pip conda install git clone cd -r -e . .. torch==2 ' ` \\ \n $A && case
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from(WORDS.split(" ")), max_size=14))
 def test_any_text_gives_only_wants_with_their_place(words):
-    lines = instructions.read(f"pip install {' '.join(words)}", "README.md", "/nowhere", {})
+    lines = instructions.read(
+        f"pip install {' '.join(words)}", "README.md", "/nowhere", {}
+    ).installs
     found = [want for line in lines for want in line.manifest.wants]
     assert all(want.name and want.where.startswith("README.md line") for want in found)
 
@@ -523,3 +525,21 @@ def test_a_name_in_a_folder_without_an_init_file_is_the_projects_own(project):
     code = "from face_alignment import mtcnn\nmodel = mtcnn.MTCNN()"
     folder = project({"main.py": code, "face_alignment/mtcnn.py": "class MTCNN: pass"})
     assert read_folder(folder).imports == ()
+
+
+CONDA_FILE = "name: a\ndependencies:\n  - python=3.9\n  - pip:\n    - numpy==1.22.1"
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"scripts/rome.yml": CONDA_FILE}, ["numpy==1.22.1"]),
+        ({"rome.yaml": CONDA_FILE}, ["numpy==1.22.1"]),
+        ({"rome.yaml": CONDA_FILE, "requirements.txt": "tqdm"}, ["tqdm"]),
+        ({"baseline/other.yml": CONDA_FILE}, []),
+        ({"configs/job.yml": "dependencies:\n  - python train.py"}, []),
+        ({"rome.Dockerfile": "FROM ubuntu\nRUN pip install numpy==1.19.4"}, ["numpy==1.19.4"]),
+    ],
+)
+def test_a_file_that_is_named_after_the_project_is_found(files, expected, project):
+    assert wants(project({"main.py": "import numpy", **files})) == expected

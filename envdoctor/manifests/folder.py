@@ -81,6 +81,7 @@ def read_folder(
         problems=tuple(dict.fromkeys([*problems, *code.problems])),
         other_projects=tuple(code.other_projects),
         absent_submodules=_absent_submodules(folder),
+        clones=tuple(project.clones),
     )
 
 

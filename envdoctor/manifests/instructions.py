@@ -8,6 +8,7 @@ from typing import Iterator, Mapping, NamedTuple, Sequence
 
 from envdoctor.manifests import installers, own_folders, shell_words
 from envdoctor.manifests.installers import Call, CallReader, Tool
+from envdoctor.model.needs import Clone
 from envdoctor.model.patterns import Pattern
 from envdoctor.model.versions import normal_name
 from envdoctor.model.wants import Manifest, Want
@@ -60,8 +61,15 @@ class InstallLine(NamedTuple):
     """The project's own subfolders that it installs. They are not among the manifest's wants."""
 
 
-def read(text: str, file: str, folder: str, markers: Mapping[str, str]) -> list[InstallLine]:
-    """Return the installs in a document or a script. Raises Unreadable if they are too many."""
+class Instructions(NamedTuple):
+    """What the commands of a document or a script do."""
+
+    installs: list[InstallLine]
+    clones: list[Clone]
+
+
+def read(text: str, file: str, folder: str, markers: Mapping[str, str]) -> Instructions:
+    """Follow a document or a script. Raises Unreadable if it has too many installs."""
     is_a_script = file.endswith((".sh", ".bash"))
     session = _Session(folder, markers, posixpath.dirname(file) if is_a_script else "")
     open_cases = 0
@@ -84,7 +92,7 @@ def read(text: str, file: str, folder: str, markers: Mapping[str, str]) -> list[
                 session.follow(code, where, is_a_step=False, is_a_branch=False)
         if len(session.installs) == known:
             session.just_installed = []
-    return session.installs
+    return Instructions(session.installs, list(session.clones.values()))
 
 
 def _whole_lines(text: str) -> Iterator[tuple[int, str]]:
@@ -116,8 +124,8 @@ class _Session:
         self._reader = CallReader(folder, markers, {})
         self._values: dict[str, str] = {}
         self._working_folder = "."
-        self._clones: dict[str, str] = {}
-        """The address of each cloned repository, by its folder."""
+        self.clones: dict[str, Clone] = {}
+        """Each cloned repository, by its folder as it is seen from where the text begins."""
 
     def follow(self, line: str, where: str, is_a_step: bool, is_a_branch: bool) -> None:
         """Apply the commands of a line. One whose quotes do not match is a sentence."""
@@ -130,7 +138,7 @@ class _Session:
             if words[0] == "cd" and len(words) == 2:
                 self._working_folder = self._path(words[1])
             elif words[:2] == ["git", "clone"]:
-                self._clone(words[2:])
+                self._clone(words[2:], where)
             elif call and call.verb not in ("uninstall", "remove"):
                 self._install(call, where, is_a_step, is_a_branch)
             elif "setup.py" in words and words[-1] in ("install", "develop"):
@@ -147,7 +155,7 @@ class _Session:
         """Return a path as it is seen from the folder in which the text begins."""
         return posixpath.normpath(posixpath.join(self._working_folder, name))
 
-    def _clone(self, words: list[str]) -> None:
+    def _clone(self, words: list[str], where: str) -> None:
         """Remember where `git clone` puts a repository."""
         words = [_SSH_ADDRESS.sub(r"https://\1/", word) for word in words]
         at = next((at for at, word in enumerate(words) if "://" in word), None)
@@ -157,19 +165,23 @@ class _Session:
         name = posixpath.basename(url[: -len(".git")] if url.endswith(".git") else url)
         branches = [after for word, after in zip(words, words[1:]) if word in ("-b", "--branch")]
         folder = rest[0] if rest and not rest[0].startswith("-") else name
-        self._clones[self._path(folder)] = "@".join([f"git+{url}", *branches[:1]])
+        path = self._path(folder)
+        has_parent = os.path.isdir(os.path.join(self._folder, posixpath.dirname(path)))
+        is_from_the_top = has_parent and path.partition("/")[0] not in self.clones
+        place = path if is_from_the_top else self._after_entering(path)
+        self.clones[path] = Clone(url, next(iter(branches), None), place, where)
+
+    def _after_entering(self, path: str) -> str:
+        """Return a path from the project's top, if the first `cd` has entered the project."""
+        first, _, rest = path.partition("/")
+        return rest if first == self._working_folder.partition("/")[0] else path
 
     def _own_subfolder(self, word: str) -> str | None:
-        """Return the project's subfolder with a package that an argument names, if it names one.
-
-        A text may begin outside the project, and enter it with a `cd`.
-        """
+        """Return the project's subfolder with a package that an argument names, if it names one."""
         if not _is_a_path(word):
             return None
         path = self._path(word.partition("[")[0])
-        first, _, rest = path.partition("/")
-        is_entered = first == self._working_folder.partition("/")[0]
-        return next(filter(self._has_package, [path, rest] if is_entered else [path]), None)
+        return next(filter(self._has_package, (path, self._after_entering(path))), None)
 
     def _has_package(self, path: str) -> bool:
         """Whether a path leads to a subfolder of the project's that pip can install."""
@@ -183,7 +195,8 @@ class _Session:
             return None
         if not _is_a_path(word):
             return word
-        for folder, url in sorted(self._clones.items(), reverse=True):  # An inner clone first.
+        for folder in sorted(self.clones, reverse=True):  # An inner clone first.
+            url = self.clones[folder].requirement
             if path == folder:
                 return url
             if path.startswith(f"{folder}/"):
@@ -225,6 +238,6 @@ class _Session:
             manifest.wants = [Want(w.name, where=where) for w in manifest.wants if not w.url]
         files = list(filter(None, map(self._existing, files)))
         self.installs.append(InstallLine(manifest, files, is_a_step, self.just_installed, folders))
-        is_at_the_top = self._working_folder in (".", *self._clones)
+        is_at_the_top = self._working_folder in (".", *self.clones)
         self.just_installed = files if is_a_step and is_at_the_top else []
         at_most(_MOST_INSTALLS, len(self.installs), "installs")

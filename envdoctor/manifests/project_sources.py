@@ -7,13 +7,13 @@ import posixpath
 from contextlib import contextmanager
 from typing import Iterator, Mapping, NamedTuple, Sequence
 
-from envdoctor.host.files import describe_error
+from envdoctor.host.files import describe_error, read_optional
 from envdoctor.manifests import instructions, own_extensions, own_folders, setup_script
 from envdoctor.manifests.pyproject import ProjectReader
 from envdoctor.manifests.read import read
 from envdoctor.manifests.requirements import InstallReader, Line
 from envdoctor.manifests.toml import Document
-from envdoctor.model.needs import Extension, Origin
+from envdoctor.model.needs import Clone, Extension, Origin
 from envdoctor.model.patterns import Pattern
 from envdoctor.model.versions import normal_name
 from envdoctor.model.wants import InstallMode, Manifest, Want
@@ -24,8 +24,8 @@ _INSTRUCTIONS = Pattern(
     r"(?i)(?:readme|(?:[\w-]+/){0,3}[\w-]*(?:install|get(?:ting)?[_-]started)[\w-]*)"
     r"(?:\.(?:md|rst|txt))?"
     r"|(?:[\w-]+/)?[\w-]*(?:install|setup|env|requirements|deps)[\w-]*\.(?:ba)?sh"
-    r"|Dockerfile",
-    matches=["README.md", "docs/en/install.md", "INSTALL", "setup.sh", "scripts/make_env.sh"],
+    r"|(?:[\w-]+\.)?Dockerfile",
+    matches=["README.md", "docs/en/install.md", "INSTALL", "scripts/make_env.sh", "a.Dockerfile"],
     misses=["data/README.md", "train.sh", "install.py"],
     tested_with="fullmatch",
 )
@@ -38,6 +38,17 @@ _FURTHER_FILE = Pattern(
     matches=["requirements-dev.txt", "requirements/base.txt", "conda_env.yaml"],
     misses=["docs/requirements.txt", "config.yaml"],
     tested_with="fullmatch",
+)
+_YAML_OF_THE_WHOLE_PROJECT = Pattern(
+    r"(?i)(?:(?:script|install|setup|env|conda|docker|config)\w*/)?[\w.-]+\.ya?ml",
+    matches=["rome.yml", "scripts/rome.yaml", "envs/a.yml"],
+    misses=["baseline/a.yml", "scripts/b/c.yml"],
+    tested_with="fullmatch",
+)
+_LINE_OF_A_CONDA_FILE = Pattern(
+    r"(?m)^[ \t]*- +(?:[\w-]+::)?(?:python *[=<>]|pip:)",
+    matches=["  - python=3.9", "- conda-forge::python >=3.8", "  - pip:"],
+    misses=["  - python train.py", "  - name: redis"],
 )
 _FILE_NOT_FOR_RUNNING = Pattern(
     r"(?i)(?<![a-z])(?!docker|device|opti(?!on)|extract|machine|window(?!s)|amd64)"
@@ -90,6 +101,7 @@ class ProjectSources:
         self.extensions: list[Extension] = []
         self.built_modules: list[str] = []
         self.problems: list[str] = []
+        self.clones: list[Clone] = []
         self.instructed_folders: list[Want] = []
         """The project's own subfolders that a step of its instructions installs."""
         self._instructed_files: list[str] = []
@@ -113,10 +125,14 @@ class ProjectSources:
     def _commands(self) -> Iterator[Source]:
         """Yield a source for each install command: the README's first, a Dockerfile's last."""
         files = [file for file in self._files if _INSTRUCTIONS.fullmatch(file)]
-        files.sort(key=lambda f: ("Dockerfile" in f, f.count("/"), "readme" not in f.lower()))
+        files.sort(
+            key=lambda f: ("dockerfile" in f.lower(), f.count("/"), "readme" not in f.lower())
+        )
         for file in files[:_MOST_OF_A_KIND]:
             with self._reading(file) as path:
-                for line in instructions.read(read_file(path), file, self._folder, self._markers):
+                told = instructions.read(read_file(path), file, self._folder, self._markers)
+                self.clones += told.clones
+                for line in told.installs:
                     self._instructed_files += line.files
                     self.instructed_folders += line.folders if line.is_a_step else ()
                     line.manifest.problems = []  # A text has many lines that are not meant whole.
@@ -128,7 +144,8 @@ class ProjectSources:
         """Yield the main dependency file, and then the others as optional.
 
         It is the first that asks for anything: of those that the instructions name, then of the
-        usual names, then of the rest, and then of the subfolder that holds all the code.
+        usual names, then of the rest, and then of the subfolder that holds all the code. Only a
+        project with none of these is searched for a conda file of another name.
         """
         further = filter(_FURTHER_FILE.compiled.fullmatch, self._files)
         usual = [file for file in _USUAL_FILES if file in self._files]
@@ -136,6 +153,7 @@ class ProjectSources:
         first = [f for f in instructed if f in usual or not usual]
         inner = self._beside_all_the_code()
         files = list(dict.fromkeys([*first, *usual, *instructed, *further, *inner]))
+        files = files or self._conda_files()
         has_main = False
         for file in files[:_MOST_OF_A_KIND]:
             is_for_running = _is_for_running(file)
@@ -152,6 +170,14 @@ class ProjectSources:
                 yield source._replace(is_optional=is_optional, is_further=is_further)
             if is_optional:
                 del self.problems[known_problems:]
+
+    def _conda_files(self) -> list[str]:
+        """Return the conda files at the top or in a folder of scripts, by what they hold."""
+        return [
+            file
+            for file in filter(_YAML_OF_THE_WHOLE_PROJECT.fullmatch, self._files)
+            if _LINE_OF_A_CONDA_FILE.search(read_optional(os.path.join(self._folder, file)))
+        ]
 
     def _beside_all_the_code(self) -> list[str]:
         """Return the files of usual names in the subfolder that holds all the code, if one does."""

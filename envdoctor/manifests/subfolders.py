@@ -65,7 +65,7 @@ def _sources_in(folder: str, file: str, markers: Mapping[str, str]) -> list[Sour
     try:
         if name.lower() != "readme.md":
             return [Source(file, Origin.DEPENDENCY_FILE, read(path, markers, file))]
-        lines = instructions.read(read_file(path), file, beside, markers)
+        lines = instructions.read(read_file(path), file, beside, markers).installs
     except (OSError, Unreadable):
         return []
     return [Source(file, Origin.INSTRUCTIONS, line.manifest) for line in lines]

@@ -53,6 +53,21 @@ class Address(NamedTuple):
     """True where only `Needs.optional` has a package from it."""
 
 
+class Clone(NamedTuple):
+    """A repository that the project's instructions clone."""
+
+    url: str
+    branch: Optional[str]
+    folder: str
+    """Where they put it, relative to the project's folder."""
+    where: str
+
+    @property
+    def requirement(self) -> str:
+        """Its address as pip takes it."""
+        return f"git+{self.url}" + (f"@{self.branch}" if self.branch else "")
+
+
 class ThirdPartyImport(NamedTuple):
     """Something from outside the project and the standard library that a file needs to load."""
 
@@ -154,6 +169,7 @@ class Needs(NamedTuple):
     """The subfolders that are projects of their own, whose further imports do not count."""
     absent_submodules: Tuple[str, ...] = ()
     """The folders of the git submodules that the clone has left empty."""
+    clones: Tuple[Clone, ...] = ()
 
     @property
     def wants(self) -> list[Want]:

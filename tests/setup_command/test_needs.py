@@ -200,3 +200,21 @@ def test_a_path_that_only_the_top_has_starts_there(index, setup, folder):
     commit(folder, "2024-01-01", {**files, "net/train.py": ""})
     last = setup(None, *DRY).report["plan"]["commands"][-1]
     assert last.endswith(f" -e '{folder}/tools'")
+
+
+@pytest.mark.parametrize(
+    ("steps", "place"),
+    [
+        ("git clone {url} blur", "blur"),
+        ("git clone https://example.org/net\ncd net\ngit clone {url} blur", "blur"),
+        ("cd net\ngit clone {url} blur", "net/blur"),
+        ("cd ..\ngit clone {url} ../blur", None),
+        ("git clone {url} /opt/blur", None),
+    ],
+)
+def test_a_module_that_the_readme_clones_gets_that_command(steps, place, index, setup, folder):
+    index.wheel("six", "1.0", "2020-01-01")
+    url = "https://example.org/motion-blur"
+    files = {"README.md": steps.format(url=url), "net/a.py": "", "main.py": "import blur"}
+    (step,) = setup("six\n", *DRY, files=files).finding("package-missing")["remedy"]
+    assert step["command"] == (place and f"git clone {url} '{folder}/{place}'")

@@ -243,3 +243,27 @@ def test_a_library_comes_from_a_wheel_where_a_package_words_the_error_itself(ind
     index.wheel("openslide-bin", "4.0.0.6", "2024-10-01")
     run = setup("openslide-python\n", *YES, files={"main.py": "import openslide"})
     assert (run.report["verdict"], run.packages["openslide-bin"]) == ("healthy", "4.0.0.6")
+
+
+def test_a_package_comes_forward_where_the_index_has_no_provider_of_its_time(index, setup):
+    index.wheel("front", "0.2", "2020-01-01", "core", files={"front.py": "from core import gone"})
+    index.wheel("front", "0.3", "2021-01-01", "core", files={"front.py": "from core import gone"})
+    index.wheel("front", "0.4", "2023-01-01", "core", files={"front.py": "from core import new"})
+    index.wheel("core", "0.4", "2023-01-01", files={"core.py": "new = 1"})
+    run = setup("front<=0.2\n", *YES, files={"main.py": "import front"})
+    assert (run.report["verdict"], run.packages["front"]) == ("healthy", "0.4")
+
+
+def test_the_last_of_a_series_that_lacks_a_name_gives_way_to_the_next_release(index, setup):
+    index.wheel("core", "1.0", "2020-01-01", files={"core.py": "new = 1"})
+    index.wheel("front", "0.6", "2020-01-01", "core", files={"front.py": "from core import gone"})
+    for version, day in (("0.7", "2025-01-01"), ("0.8", "2025-06-01")):
+        index.wheel("front", version, day, "core", files={"front.py": "from core import new"})
+    run = setup("front\n", *YES, files={"main.py": "import front"})
+    assert (run.report["verdict"], run.packages["front"]) == ("healthy", "0.7")
+
+
+def test_an_error_that_begins_with_an_empty_line_is_still_quoted(index, setup):
+    index.wheel("sim", "1.0", "2020-01-01", files={"sim.py": "raise Exception('\\nNo licence.')"})
+    run = setup("sim\n", *YES, files={"main.py": "import sim"})
+    assert "Exception: No licence." in run.finding("import-failed")["evidence"]

@@ -266,15 +266,17 @@ def _missing_modules(imports: Sequence[ThirdPartyImport], steps: Steps) -> Findi
     """Return the warning for imported modules that no installed package has."""
     first = {_top(each): each for each in reversed(imports)}
     modules = sorted(first)
-    step = Step(
-        f"If you run those files, install what has {', '.join(modules)}. A package's name may "
-        "differ from its module's, so setup does not guess it."
-    )
+    clones = {module: steps.clone_step(module) for module in modules}
+    remedy = [*steps.submodule_steps(), *filter(None, clones.values())]
+    unknown = ", ".join(module for module, step in clones.items() if step is None)
+    if unknown:
+        text = f"If you run those files, install what has {unknown}. A package's name may "
+        remedy.append(Step(text + "differ from its module's, so setup does not guess it."))
     return PACKAGE_MISSING.warning(
         f"The project imports {count(len(modules), 'module')} that none of these packages is "
         "known to have.",
         evidence=[f"{first[module].place}: {module}" for module in modules],
-        remedy=[*steps.submodule_steps(), step],
+        remedy=remedy,
     )
 
 

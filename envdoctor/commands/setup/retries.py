@@ -109,7 +109,8 @@ class Advisor:
         """Bring an old package forward, to the project's time or to torch's.
 
         For a failed import it stays within its series, which is a major version, or a minor one
-        before 1.0. Without such a `failure`, it is the package's build that has failed.
+        before 1.0. If that has no later release, one that lacks a name gives way to the very next.
+        Without such a `failure`, it is the package's build that has failed.
         """
         terms, releases = self._terms, self._solution.releases
         if name not in releases or terms.date is None:
@@ -120,6 +121,8 @@ class Advisor:
         torchs_day = releases["torch"].uploaded if "torch" in releases else None
         later = f">{present},{series}" if failure else f">{present}"
         other = terms.release_as_of(max(terms.date, torchs_day or ""), name, later)
+        if other is None and failure and failure.lacking and failure.lacking[1]:
+            other = terms.first_release(name, f">{present}")
         why = f"{name} {present} does not build here"
         if failure:
             fault = "needs the network" if failure.needs_network else "fails"
@@ -361,7 +364,7 @@ class Advisor:
         """Where one package fails on another, take the two from the same time.
 
         The other goes back to the importer's time. Where it cannot, as setup has moved it for the
-        GPU or the Python, the importer comes forward instead.
+        GPU or the Python or as the index has nothing so old, the importer comes forward instead.
         """
         terms, releases = self._terms, self._solution.releases
         if importer not in releases or provider not in releases:
@@ -372,11 +375,11 @@ class Advisor:
         if not (importing.uploaded and providing.uploaded):
             return
         was_moved = provider in terms.bounds or provider in terms.without_wheel
-        if was_moved:
-            name, day = importer, dates.later(providing.uploaded, dates.DAYS_TO_SETTLE)
-        else:
-            name, day = provider, dates.later(importing.uploaded, _DAYS_THAT_A_RELEASE_KEEPS)
-        other = terms.release_as_of(day, name)
+        earlier = dates.later(importing.uploaded, _DAYS_THAT_A_RELEASE_KEEPS)
+        name, other = provider, None if was_moved else terms.release_as_of(earlier, provider)
+        if other is None:
+            later = dates.later(providing.uploaded, dates.DAYS_TO_SETTLE)
+            name, other = importer, terms.release_as_of(later, importer)
         if other and other.version != releases[name].version:
             why = f"{importer} {importing.version} fails beside {provider} {providing.version}"
             name_bounds.move(terms, name, f"=={other.version}", why)

@@ -6,7 +6,7 @@ import ntpath
 import os
 import posixpath
 from enum import Enum, auto
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Iterator, NamedTuple, Optional, Sequence
 
 from envdoctor.commands.setup import dates
@@ -168,6 +168,19 @@ class Steps:
             return []
         words = ("git", "-C", needs.folder, "submodule", "update", "--init", "--recursive")
         return [Step("Fetch the project's submodules.", self.line(*words))]
+
+    def clone_step(self, module: str) -> Step | None:
+        """Return the step that clones a module into the project, if the instructions do that."""
+        needs = self._project.needs
+        for clone in needs.clones:
+            path = PurePosixPath(clone.folder)
+            is_inside = not (path.is_absolute() or {"..", "~"} & set(path.parts))
+            is_another = path.name != os.path.basename(needs.folder)
+            if path.name == module and is_inside and is_another and clone.url.startswith("http"):
+                branch = [f"--branch={clone.branch}"] if clone.branch else []
+                words = ("git", "clone", *branch, clone.url, str(Path(needs.folder, path)))
+                return Step(f"Clone {module}, as {clone.where} does.", self.line(*words))
+        return None
 
     def fix_step(self, built: Want) -> Step:
         """Return the step that has `envdoctor fix` build a package."""

@@ -80,7 +80,7 @@ def main() -> None:
                 cause = cause.__cause__
             frames = traceback.extract_tb(cause.__traceback__)
             failure = {
-                "error": f"{type(cause).__name__}: {cause}".strip()[:1000],
+                "error": f"{type(cause).__name__}: {str(cause).strip()}".strip()[:1000],
                 "traceback": traceback.format_exc()[-8000:],
                 "frames": [[frame.filename, frame.lineno] for frame in frames],
                 "needs_network": bool(_asked_the_network),
