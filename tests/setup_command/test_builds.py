@@ -301,3 +301,13 @@ def test_several_own_extensions_share_one_finding(index, setup):
     (finding,) = setup("wheel\n", *DRY, files=files).report["findings"]
     assert finding["evidence"] == ["a/setup.py line 1", "b/setup.py line 1"]
     assert len(finding["remedy"]) == 2
+
+
+def test_a_build_that_only_another_files_package_awaits_is_a_note_and_moves_nothing(index, setup):
+    index.wheel("setuptools", "70.0.0", "2024-05-21")
+    index.wheel("wheel", "0.43.0", "2024-03-11")
+    for version in ("3.2.0", "3.3.0"):
+        index.wheel("mmdet", version, "2024-01-01", files={"mmdet/__init__.py": "import apex"})
+    run = setup("mmdet==3.2.0\n", *YES, files={"run.py": "", "old/tool.py": "import mmdet"})
+    assert (run.report["verdict"], run.finding("build-needed")["severity"]) == ("unknown", "note")
+    assert "3.3.0" not in run.err

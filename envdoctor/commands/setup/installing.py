@@ -138,7 +138,12 @@ class Installation:
         lacking = dict.fromkeys(map(attempt.advisor.provider_without_history, attempt.failures))
         for name in [name for name in lacking if name][:_MOST_RETRIES]:
             attempt = self._with_an_earlier_release(name, attempt)
-        failing = dict.fromkeys([*attempt.unbuilt, *map(attempt.advisor.movable, attempt.failures)])
+        mendable = (
+            each
+            for each in attempt.failures
+            if not leftovers.awaited_by(each, attempt.solution, self._installer.failures)
+        )
+        failing = dict.fromkeys([*attempt.unbuilt, *map(attempt.advisor.movable, mendable)])
         for name in [name for name in failing if name][:_MOST_RETRIES]:
             attempt = self._with_a_later_release(name, attempt)
         for name in attempt.on_the_cpu:

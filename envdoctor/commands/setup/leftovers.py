@@ -76,6 +76,13 @@ def unbuilt_package_of(module: str, solution: Solution, builds: Iterable[str]) -
     return next((name for name in unbuilt if imported.brings(name, use, project)), None)
 
 
+def awaited_by(failure: Failure, solution: Solution, builds: Iterable[str]) -> str | None:
+    """Return the package that is not built, if a failed import lacks that."""
+    module, name = failure.lacking or ("", None)
+    is_absent = module and not name and "." not in module
+    return unbuilt_package_of(module, solution, builds) if is_absent else None
+
+
 def _split(
     imports: Sequence[ThirdPartyImport],
 ) -> tuple[list[ThirdPartyImport], list[ThirdPartyImport]]:
@@ -206,9 +213,7 @@ def _failed_imports(
             by_error.setdefault(failure.error, []).append(failure)
     yield from _lacking_names(lacking, solution, advisor.provider)
     for group in by_error.values():
-        module, name = group[0].lacking or ("", None)
-        is_absent = module and not name and "." not in module
-        awaited = unbuilt_package_of(module, solution, builds) if is_absent else None
+        awaited = awaited_by(group[0], solution, builds)
         yield _awaiting(awaited, group) if awaited else _failed_import(group, advisor)
     missing = [
         each

@@ -96,8 +96,12 @@ def result(
     project, steps = solution.terms.project, Steps(solution)
     untried = sorted({each.imported.module for each in trial.failures if each.needs_network})
     own = [*trial.findings]
+    main_code_loads = not any(each.imported.is_main for each in trial.failures)
     for finding in leftovers.of_the_solution(solution):
-        own.append(usage.as_it_concerns_the_project(finding, solution, checked.snapshot))
+        if main_code_loads and finding.is_problem and usage.is_added(finding.package, solution):
+            own.append(usage.beside_the_main_code(finding))
+        else:
+            own.append(usage.as_it_concerns_the_project(finding, solution, checked.snapshot))
     titles = {finding.title for finding in checked.findings}
     own = [finding for finding in own if finding.title not in titles]
     findings = _ranked([*checked.findings, *own], ignore)

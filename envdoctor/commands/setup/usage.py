@@ -36,6 +36,12 @@ def beside_the_main_code(finding: Finding) -> Finding:
     return finding._replace(severity=NOTE, details=tuple(details), remedy=commands)
 
 
+def is_added(name: str | None, solution: Solution) -> bool:
+    """Whether setup has asked for a package that the project does not declare."""
+    need = solution.terms.needs.get(name or "")
+    return need is not None and need.origin is None
+
+
 def is_for_other_files(name: str | None, solution: Solution) -> bool:
     """Whether a package was added only for files outside the main code."""
     need = solution.terms.needs.get(name or "")
