@@ -538,6 +538,7 @@ CONDA_FILE = "name: a\ndependencies:\n  - python=3.9\n  - pip:\n    - numpy==1.2
         ({"rome.yaml": CONDA_FILE, "requirements.txt": "tqdm"}, ["tqdm"]),
         ({"baseline/other.yml": CONDA_FILE}, []),
         ({"configs/job.yml": "dependencies:\n  - python train.py"}, []),
+        ({"scripts/play.yml": "tasks:\n  - pip:\n      name: a"}, []),
         ({"rome.Dockerfile": "FROM ubuntu\nRUN pip install numpy==1.19.4"}, ["numpy==1.19.4"]),
     ],
 )

@@ -79,18 +79,17 @@ class CodeImports:
         is_of_another = any(f"{folder}/".startswith(f"{each}/") for each in self.other_projects)
         return not is_of_another or any(file.startswith(f"{folder}/") for file in self._main_files)
 
-    def needs_installed(self, package: str) -> bool:
-        """Whether a script that counts imports a package of the project's, and lies elsewhere.
+    def imports_of(self, package: str) -> Iterator[ThirdPartyImport]:
+        """Yield an import of one of the project's packages for each script that needs it installed.
 
-        `package` is its path. A script finds only what lies beside it without an install.
+        `package` is its path. Without an install, a script finds only what lies beside it.
         """
         parent, name = posixpath.split(package)
-        return any(
-            need.module.partition(".")[0] == name
-            for file in self.scripts
-            if posixpath.dirname(file) != parent and not file.startswith(f"{package}/")
-            for need in self._needs[file]
-        )
+        for file, is_main in self.scripts.items():
+            if posixpath.dirname(file) != parent and not file.startswith(f"{package}/"):
+                lines = [n.line for n in self._needs[file] if n.module.partition(".")[0] == name]
+                if lines:
+                    yield ThirdPartyImport(name, None, file, lines[0], None, is_main=is_main)
 
     def _is_of_a_neighbour(self, imported: ThirdPartyImport, file: str) -> bool:
         """Whether a script inside a package takes a name that the file beside it defines.

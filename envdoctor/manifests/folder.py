@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import posixpath
 from typing import Iterable, Iterator, Mapping, Sequence
 
 from packaging.requirements import Requirement
@@ -15,7 +16,7 @@ from envdoctor.manifests.code_imports import CodeImports
 from envdoctor.manifests.project_sources import ProjectSources, Source
 from envdoctor.model.needs import Address, AddressKind, Declared, Needs, Origin, ThirdPartyImport
 from envdoctor.model.patterns import Pattern
-from envdoctor.model.versions import minor, normal_name, numbers, satisfies
+from envdoctor.model.versions import lower_bound, minor, normal_name, numbers, satisfies
 from envdoctor.model.wants import Want
 
 _OF_CONDA_ITSELF = ("python", "pip", "cudatoolkit", "pytorch-cuda", "cuda-version", "cpuonly")
@@ -44,7 +45,8 @@ def read_folder(
     own_names = {project.name, normal_name(os.path.basename(folder))}
     choice = _Choice(project.sources, code.imports, own_names, matrix)
     for want in _needed_folders(project, files, code):
-        choice.add_folder(own_folders.with_its_own_name(want, folder))
+        choice.add_folder(want)
+    folders = [each.want for each in choice.declared if each.want.path]
     choice.add_torch(project.build_requires)
     choice.add_optional(
         subfolders.wants_in(folder, files, code.imports, markers or {}, matrix.names)
@@ -61,20 +63,23 @@ def read_folder(
     pythons = [source.manifest.python for source in (*used, *steps)]
     pythons += _PYTHON_VERSION.findall(read_optional(os.path.join(folder, ".python-version")))
     python = _first(pythons)
+    allowed_pythons = [source.manifest.requires_python for source in steps]
+    allowed_pythons += [own_folders.pythons_for(want, folder) for want in folders]
     return Needs(
         folder=folder,
         name=project.name,
         declared=tuple(choice.declared),
         optional=tuple(choice.optional),
-        further=tuple(want for source in further for want in source.wants),
+        further=_newest_first(want for source in further for want in source.wants),
         build_requires=tuple(project.build_requires),
         addresses=_addresses(choice, project.build_requires),
         main_file=_first(source.file for source in used),
         included_files=_included_files(used[0], folder) if used else (),
         python=minor(python) if python else None,
-        requires_python=_first(source.manifest.requires_python for source in steps) or "",
+        requires_python=_first(allowed_pythons) or "",
         conda_cuda=_first(source.manifest.conda_cuda for source in used),
         imports=tuple(code.imports),
+        folder_imports={want.name: _imports_from(want, files, code) for want in folders},
         own_modules=code.own_modules,
         scripts=code.scripts,
         extensions=tuple(each for each in project.extensions if code.may_load_from(each.folder)),
@@ -85,15 +90,26 @@ def read_folder(
     )
 
 
-def _needed_folders(
-    project: ProjectSources, files: Sequence[str], code: CodeImports
-) -> Iterator[Want]:
-    """Yield the subfolders that the instructions install and the code imports, unless compiled."""
+def _needed_folders(project: ProjectSources, files: Sequence[str], code: CodeImports) -> list[Want]:
+    """Return the uncompiled subfolders that the instructions install, if the code imports one.
+
+    That one may need the others.
+    """
     compiled = {extension.folder for extension in project.extensions}
-    for want in project.instructed_folders:
-        packages = own_folders.packages_in(want.url or "", files)
-        if want.url not in compiled and any(map(code.needs_installed, packages)):
-            yield want
+    wants = [want for want in project.instructed_folders if want.path not in compiled]
+    return wants if any(_imports_from(want, files, code) for want in wants) else []
+
+
+def _imports_from(want: Want, files: Sequence[str], code: CodeImports) -> list[ThirdPartyImport]:
+    """Return the imports that work only once a folder is installed, the main code's first."""
+    packages = sorted(own_folders.packages_in(posixpath.normpath(want.path or ""), files))
+    found = (each for package in packages for each in code.imports_of(package))
+    return sorted(found, key=lambda each: not each.is_main)
+
+
+def _newest_first(wants: Iterable[Want]) -> tuple[Want, ...]:
+    """Return some wants, those with the highest floor first."""
+    return tuple(sorted(wants, key=lambda w: numbers(lower_bound(w.specifier) or ""), reverse=True))
 
 
 def _included_files(source: Source, folder: str) -> tuple[str, ...]:

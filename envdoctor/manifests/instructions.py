@@ -8,9 +8,9 @@ from typing import Iterator, Mapping, NamedTuple, Sequence
 
 from envdoctor.manifests import installers, own_folders, shell_words
 from envdoctor.manifests.installers import Call, CallReader, Tool
+from envdoctor.manifests.requirements import valid_name
 from envdoctor.model.needs import Clone
 from envdoctor.model.patterns import Pattern
-from envdoctor.model.versions import normal_name
 from envdoctor.model.wants import Manifest, Want
 from envdoctor.parse.text import at_most
 
@@ -108,6 +108,11 @@ def _whole_lines(text: str) -> Iterator[tuple[int, str]]:
         first, joined = number + 1, ""
 
 
+def _as_a_path(word: str) -> str:
+    """Return the argument of `-e` so that it looks like a path, unless it is an address."""
+    return word if ":" in word or _is_a_path(word) else f"./{word}"
+
+
 def _is_a_path(word: str) -> bool:
     """Whether pip takes an argument for a path, and not for a name or an address."""
     return word.startswith((".", "~")) or ("/" in word and ":" not in word)
@@ -142,7 +147,10 @@ class _Session:
             elif call and call.verb not in ("uninstall", "remove"):
                 self._install(call, where, is_a_step, is_a_branch)
             elif "setup.py" in words and words[-1] in ("install", "develop"):
-                self._install(Call(Tool.PIP, "install", [], ["."]), where, is_a_step, is_a_branch)
+                call = Call(Tool.PIP, "install", [], ["."])
+                if words[-1] == "develop":
+                    call = Call(Tool.PIP, "install", [("-e", ".")], [])
+                self._install(call, where, is_a_step, is_a_branch)
 
     def note_names(self, line: str, where: str) -> None:
         """Take only the packages' names from a command that is not meant to be run in its turn."""
@@ -176,12 +184,24 @@ class _Session:
         first, _, rest = path.partition("/")
         return rest if first == self._working_folder.partition("/")[0] else path
 
+    def _own_folders(self, words: Sequence[str], where: str, editable: bool) -> list[Want]:
+        """Return a want for each argument that names a subfolder of the project's."""
+        paths = filter(None, map(self._own_subfolder, words))
+        wants = (
+            Want(valid_name(posixpath.basename(path)), where=where, url=path, editable=editable)
+            for path in paths
+        )
+        return [own_folders.with_its_own_name(want, self._folder) for want in wants]
+
     def _own_subfolder(self, word: str) -> str | None:
         """Return the project's subfolder with a package that an argument names, if it names one."""
         if not _is_a_path(word):
             return None
         path = self._path(word.partition("[")[0])
-        return next(filter(self._has_package, (path, self._after_entering(path))), None)
+        paths = [self._after_entering(path)]
+        if path.partition("/")[0] not in self.clones:
+            paths.insert(0, path)
+        return next(filter(self._has_package, paths), None)
 
     def _has_package(self, path: str) -> bool:
         """Whether a path leads to a subfolder of the project's that pip can install."""
@@ -220,18 +240,15 @@ class _Session:
         if call.tool in (Tool.UV, Tool.POETRY) or call.verb == "sync":
             files += call.arguments if call.tool == Tool.UV_PIP else ["pyproject.toml"]
         else:
-            linked = [word if ":" in word else f"./{word}" for word in call.values(*_EDITABLE)]
-            given = [*call.arguments, *linked]
-            folders = [
-                Want(normal_name(posixpath.basename(path)), where=where, url=path, editable=True)
-                for path in filter(None, map(self._own_subfolder, given))
-            ]
-            words = map(self._requirement, given)
+            editable = [_as_a_path(word) for word in call.values(*_EDITABLE)]
+            folders = self._own_folders(call.arguments, where, editable=False)
+            folders += self._own_folders(editable, where, editable=True)
+            words = map(self._requirement, [*call.arguments, *editable])
             options = [o for o in call.options if o[0] not in (*file_options, *_EDITABLE)]
             named = call._replace(arguments=list(filter(None, words)), options=options)
             self._reader.read(named, where, self._values, manifest)
             manifest.wants = [
-                want._replace(editable=True) if want.url in linked else want
+                want._replace(editable=True) if want.url in editable else want
                 for want in manifest.wants
             ]
         if is_a_branch:  # Each branch has the version for another machine.

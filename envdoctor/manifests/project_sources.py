@@ -153,7 +153,8 @@ class ProjectSources:
         first = [f for f in instructed if f in usual or not usual]
         inner = self._beside_all_the_code()
         files = list(dict.fromkeys([*first, *usual, *instructed, *further, *inner]))
-        files = files or self._conda_files()
+        if not files:
+            files = inner = self._conda_files()
         has_main = False
         for file in files[:_MOST_OF_A_KIND]:
             is_for_running = _is_for_running(file)
@@ -173,11 +174,10 @@ class ProjectSources:
 
     def _conda_files(self) -> list[str]:
         """Return the conda files at the top or in a folder of scripts, by what they hold."""
-        return [
-            file
-            for file in filter(_YAML_OF_THE_WHOLE_PROJECT.fullmatch, self._files)
-            if _LINE_OF_A_CONDA_FILE.search(read_optional(os.path.join(self._folder, file)))
-        ]
+        files = filter(_YAML_OF_THE_WHOLE_PROJECT.fullmatch, self._files)
+        texts = {file: f"\n{read_optional(os.path.join(self._folder, file))}" for file in files}
+        listings = {file: text.partition("\ndependencies:")[2] for file, text in texts.items()}
+        return [file for file, text in listings.items() if _LINE_OF_A_CONDA_FILE.search(text)]
 
     def _beside_all_the_code(self) -> list[str]:
         """Return the files of usual names in the subfolder that holds all the code, if one does."""

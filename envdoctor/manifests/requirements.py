@@ -30,6 +30,7 @@ _SEVERAL = Pattern(
     misses=["torch==2.1.0 ; os_name"],
     tested_with="match",
 )
+_WORD_OF_A_NAME = Pattern(r"[a-z0-9]+", matches={"_vendor": "vendor"}, misses=[".."])
 _LOCAL_TAG = Pattern(r"\+[\w.]+", matches={"==2.1.0+cu118,<3": "+cu118"})
 _REVISION_OR_FRAGMENT = Pattern(
     r"(?:\.git)?@[^/]*(?:/[^/]*)?$|#.*",
@@ -74,7 +75,7 @@ def want_of(name: str | None, specifier: str, url: str | None, where: str) -> Wa
     if url and _file_name(url).endswith(".whl"):
         return _want_of_wheel(url, where)
     if url and not name:
-        name = _repository_name(url)
+        name = valid_name(_repository_name(url))
     if not name:
         return None
     if url and url.startswith("file:"):
@@ -87,6 +88,11 @@ def want_of(name: str | None, specifier: str, url: str | None, where: str) -> Wa
         url=_GIT_PROTOCOL.sub("git+https://", url) if url else None,
         built_for=_built_for(specifier),
     )
+
+
+def valid_name(text: str) -> str:
+    """Return `my-tool` for `My Tool`, as a build does; empty if no letter or digit is left."""
+    return "-".join(_WORD_OF_A_NAME.findall(text.lower()))
 
 
 def _local_path(url: str) -> str | None:
@@ -121,7 +127,7 @@ def _file_name(url: str) -> str:
 
 def _repository_name(url: str) -> str:
     """Return apex for an address such as git+https://host/NVIDIA/apex.git@master, or libs/apex."""
-    path = url.split("://")[-1].partition("/")[2] if ":" in url else url.lstrip(".")
+    path = url.split("://")[-1].partition("/")[2] if ":" in url else url
     name = _REVISION_OR_FRAGMENT.sub("", path).rstrip("/").rpartition("/")[2]
     return name[: -len(".git")] if name.endswith(".git") else name
 

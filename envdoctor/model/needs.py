@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import FrozenSet, Mapping, Optional, Tuple
+from typing import FrozenSet, Mapping, Optional, Sequence, Tuple
 
 from envdoctor.model.named_tuple import NamedTuple
 from envdoctor.model.text_enum import TextEnum
@@ -145,7 +145,7 @@ class Needs(NamedTuple):
     name the matrix does not know on PyPI is here too, as PyPI's may be another program.
     """
     further: Tuple[Want, ...] = ()
-    """What the extras and the further dependency files ask for, unless for tests or a platform."""
+    """What the extras and the further dependency files ask for, the newest versions first."""
     build_requires: Tuple[Want, ...] = ()
     addresses: Tuple[Address, ...] = ()
     main_file: Optional[str] = None
@@ -158,6 +158,8 @@ class Needs(NamedTuple):
     conda_cuda: Optional[str] = None
     """The specifier of cudatoolkit or pytorch-cuda; `cpu` for cpuonly."""
     imports: Tuple[ThirdPartyImport, ...] = ()
+    folder_imports: Mapping[str, Sequence[ThirdPartyImport]] = {}
+    """For each declared folder, by its package's name, the code's imports of its modules."""
     own_modules: FrozenSet[str] = frozenset()
     """The undotted name of each of its Python files, of their folders, and of its builds."""
     scripts: Mapping[str, bool] = {}

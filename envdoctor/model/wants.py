@@ -76,6 +76,11 @@ class Want(NamedTuple):
         """The exact version that the specifier names, if it names one."""
         return pinned_version(self.specifier)
 
+    @property
+    def path(self) -> str | None:
+        """Its `url`, if that is the path of a folder or a file."""
+        return None if self.url is None or "://" in self.url else self.url
+
     def __str__(self) -> str:
         if self.variant and self.pin:
             return f"{self.name}{self.specifier}+{self.variant}"

@@ -41,7 +41,7 @@ def test_a_project_that_cannot_be_read_is_not_called_healthy(index, setup):
 def test_a_plain_folder_of_the_projects_gets_an_install_and_no_build(index, setup, folder):
     files = {"tools/setup.py": "from setuptools import setup\nsetup(name='tools')"}
     commands = setup("tools @ file:tools\n", *DRY, files=files).report["plan"]["commands"]
-    assert commands[-1].endswith(f" -e '{folder}/tools'")
+    assert commands[-1].endswith(f" --no-deps '{folder}/tools'")
 
 
 def test_a_submodule_that_was_not_cloned_is_fetched_before_its_build(index, setup, folder):
@@ -164,7 +164,7 @@ def test_paths_in_a_subfolders_main_file_start_in_that_folder(index, setup, fold
     files = {"net/requirements.txt": "-e ./tools\n", "net/tools/setup.py": script}
     commit(folder, "2024-01-01", {**files, "net/train.py": ""})
     last = setup(None, *DRY).report["plan"]["commands"][-1]
-    assert last.endswith(f" -e '{folder}/net/tools'")
+    assert f" -e '{folder}/net/tools'" in last
 
 
 def test_a_commented_install_changes_neither_the_main_file_nor_the_order_of_steps(torches, setup):
@@ -199,7 +199,7 @@ def test_a_path_that_only_the_top_has_starts_there(index, setup, folder):
     files["README.md"] = "pip install -r net/requirements.txt"
     commit(folder, "2024-01-01", {**files, "net/train.py": ""})
     last = setup(None, *DRY).report["plan"]["commands"][-1]
-    assert last.endswith(f" -e '{folder}/tools'")
+    assert f" -e '{folder}/tools'" in last
 
 
 @pytest.mark.parametrize(

@@ -12,9 +12,12 @@ from tests.support.dated_index import commit
 BACKEND = """
 import os, zipfile
 def build_editable(wheel_directory, config_settings=None, metadata_directory=None):
+    assert config_settings == {"editable_mode": "compat"}
+    return build_wheel(wheel_directory)
+def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
     open("built", "w").close()
     name, info = "transformers-4.0-py3-none-any.whl", "transformers-4.0.dist-info/"
-    metadata = "Metadata-Version: 2.1\\nName: transformers\\nVersion: 4.0\\nRequires-Dist: six\\n"
+    metadata = "Metadata-Version: 2.1\\nName: transformers\\nVersion: 4.0\\nRequires-Dist: six<2\\n"
     with zipfile.ZipFile(os.path.join(wheel_directory, name), "w") as wheel:
         wheel.writestr("fork.pth", os.path.abspath("src"))
         wheel.writestr(info + "METADATA", metadata)
@@ -45,6 +48,7 @@ def fork_in(subfolder):
 def upstream(index):
     index.wheel("transformers", "4.30.0", "2023-06-08")
     index.wheel("user", "1.0", "2020-01-01", "transformers")
+    index.wheel("six", "1.0", "2019-01-01")
     for name in ("six", "setuptools", "wheel"):
         index.wheel(name, "60.0", "2020-01-01")
 
@@ -53,14 +57,15 @@ def test_a_fork_that_the_readme_installs_replaces_the_indexs_package(upstream, s
     files = {**fork_in("our fork"), "README.md": "pip install -e 'our fork/'"}
     run = setup("transformers==4.30.0\nuser\n", *YES, files=files)
     assert (run.report["verdict"], run.packages["transformers"]) == ("healthy", "4.0")
-    assert "six" in run.packages
-    assert "-e file:our%20fork\n" in (folder / "envdoctor-lock.txt").read_text()
+    assert run.packages["six"] == "1.0"
+    assert "\nfile:our%20fork\n" in (folder / "envdoctor-lock.txt").read_text()
 
 
-def test_the_lock_file_links_the_folder_in_another_copy_of_the_project(
-    upstream, setup, folder, tmp_path
+@pytest.mark.parametrize("line", ["-e fork", "./fork"])
+def test_the_lock_file_installs_the_folder_in_another_copy_of_the_project(
+    line, upstream, setup, folder, tmp_path
 ):
-    setup("-e fork\n", *YES, files=fork_in("fork"))
+    setup(line, *YES, files=fork_in("fork"))
     moved = folder.rename(tmp_path / "moved")
     for words in (
         ("venv", "--python", sys.executable, "again"),
@@ -72,9 +77,35 @@ def test_the_lock_file_links_the_folder_in_another_copy_of_the_project(
 
 def test_a_dry_run_lists_the_folders_build_and_does_not_run_it(upstream, setup, folder):
     run = setup("-e ./fork\n", *DRY, files=fork_in("fork"))
-    assert run.report["plan"]["commands"][-1].endswith(f"--no-deps -e '{folder}/fork'")
+    assert f"--no-deps -e '{folder}/fork'" in run.report["plan"]["commands"][-1]
     assert run.report["verdict"] == "unknown"
     assert not (folder / "fork/built").exists()
+
+
+def test_a_folders_bound_holds_for_a_package_that_is_there_already(upstream, setup):
+    assert setup("six\n-e fork\n", *YES, files=fork_in("fork")).packages["six"] == "1.0"
+
+
+def test_a_folders_bound_does_not_move_a_pin_of_the_projects(upstream, setup):
+    assert setup("six==60.0\n-e fork\n", *YES, files=fork_in("fork")).packages["six"] == "60.0"
+
+
+def test_a_folder_that_cannot_be_imported_is_not_healthy(upstream, setup):
+    files = {**fork_in("fork"), "fork/src/toolbox.py": "1 / 0", "train.py": "import toolbox"}
+    run = setup("-e fork\n", *YES, files=files)
+    assert (run.code, run.finding("import-failed")["title"]) == (1, "Importing toolbox fails.")
+
+
+def test_a_folder_without_a_package_is_named_as_such(upstream, setup):
+    title = setup("six\n_vendor/\n", *DRY).finding("build-needed")["title"]
+    assert title == "vendor is to come from _vendor/, which holds no package."
+
+
+def test_a_folder_gives_a_valid_name_and_its_pythons(folder):
+    script = "setup(name='My Tool', python_requires='<3.11')"
+    commit(folder, "2024-01-01", {"requirements.txt": "./a\n-e ../..", "a/setup.py": script})
+    needs = read_folder(str(folder))
+    assert ([want.name for want in needs.wants], needs.requires_python) == (["my-tool"], "<3.11")
 
 
 def folders_of(folder, readme, files):
@@ -121,3 +152,20 @@ def test_an_editable_folder_is_never_taken_for_the_indexs_package_of_its_name(fo
     readme = "git clone https://example.org/kit.git\npip install -e kit"
     found = folders_of(folder, readme, {"train.py": "import kit"})
     assert found == [("kit", "git+https://example.org/kit.git")]
+
+
+def test_a_folder_comes_with_the_others_that_the_steps_install(folder):
+    files = {"train.py": "import deep", "b/setup.py": "", "b/python/deep/__init__.py": ""}
+    found = folders_of(folder, "pip install ./libs/tools\npip install ./b", files)
+    assert found == [("some-tools", "libs/tools"), ("b", "b")]
+
+
+def test_the_projects_own_clone_is_not_taken_for_a_subfolder_of_its_name(folder):
+    files = {"train.py": "import inner", "net/setup.py": "", "net/inner/__init__.py": ""}
+    readme = "git clone https://example.org/net\ncd net\npip install -e ."
+    assert folders_of(folder, readme, files) == []
+
+
+def test_a_conda_files_paths_begin_in_its_own_folder(folder):
+    files = {"scripts/a.yml": "dependencies:\n  - pip:\n    - -e ../libs/tools"}
+    assert folders_of(folder, "", files) == [("some-tools", "libs/tools")]

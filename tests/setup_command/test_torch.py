@@ -304,6 +304,7 @@ def test_a_new_start_that_cannot_begin_leaves_the_environment_whole(
     ("files", "torch"),
     [
         ({"setup.py": "setup(extras_require={'torch': ['torch==1.13.1']})"}, "1.13.1"),
+        ({"setup.py": "setup(extras_require={'a': ['torch<2'], 'b': ['torch>=2']})"}, "2.3.1"),
         ({"requirements-docs.txt": "torch==1.13.1"}, "2.3.1"),
     ],
 )

@@ -226,10 +226,14 @@ class Installation:
 
     def _try(self, solution: Solution) -> _Attempt:
         """Examine the environment, and try the imports."""
-        python = Steps(solution).python
+        steps, project = Steps(solution), solution.terms.project
+        python, imports = steps.python, project.imports
+        for step in steps.installs():
+            if step.folder and step.package not in self._installer.failures:
+                imports += project.needs.folder_imports.get(step.package, ())
         self._dialogue.say("Trying the project's imports.")
         with status("Importing") as show_step:
-            failures = trial.run(python, solution.terms.project.imports, show_step)
+            failures = trial.run(python, imports, show_step)
         snapshot = check.examine(python, Settings(), _SECONDS_FOR_THE_CHECK, script_folder=None)
         given = self._project.described
         if given.gpus or given.driver:

@@ -21,6 +21,7 @@ from envdoctor.findings.trials import IMPORT_FAILED
 from envdoctor.findings.wheels import LINE_NOT_UNDERSTOOD
 from envdoctor.host.processes import Outcome
 from envdoctor.knowledge.names import PYTHON, Answer
+from envdoctor.manifests.own_folders import holds_a_package
 from envdoctor.model.diagnosis import ERROR, NOTE, WARNING, Finding, Step
 from envdoctor.model.needs import ThirdPartyImport
 from envdoctor.model.wants import Want
@@ -105,7 +106,10 @@ def _of_the_solution(solution: Solution) -> Iterator[Finding]:
     project, needs = terms.project, terms.project.needs
     for want in steps.left_to_fix():
         title = f"{want.name} has to be built for this torch."
-        fetches = steps.submodule_steps() if want.url and "://" not in want.url else []
+        folder = steps.folder_of(want)
+        if folder and not holds_a_package(str(folder)):
+            title = f"{want.name} is to come from {want.path}, which holds no package."
+        fetches = steps.submodule_steps() if want.path else []
         remedy = [*fetches, steps.fix_step(want)]
         yield BUILD_NEEDED.warning(title, evidence=[want.where], remedy=remedy, package=want.name)
     extensions = own_builds.undeclared(solution)
@@ -188,7 +192,7 @@ def _failed_builds(solution: Solution, builds: Mapping[str, Outcome]) -> Iterato
         is_stub = name in terms.sources and terms.sources[name].is_stub
         if is_stub:
             title = f"{name} could not be downloaded from its makers' own index."
-        if is_stub or not has_run_a_build(outcome):  # A compiler would not help.
+        if is_stub or want.path or not has_run_a_build(outcome):  # A compiler would not help.
             again = (step for step in steps.installs() if step.package == name)
             remedy = [each for step in again for each in steps.all_shown(step)]
         yield BUILD_NEEDED.finding(severity, title, evidence=[cause], remedy=remedy, package=name)

@@ -8,7 +8,7 @@ from email.message import Message
 from email.parser import HeaderParser
 from pathlib import Path
 from typing import Callable, Iterator, Sequence
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -67,8 +67,8 @@ def _lines(solution: Solution, installer: Installer, edits: Sequence[Step]) -> I
     ]
     strategy = " --index-strategy unsafe-first-match" if indexes else ""
     project = solution.terms.project
-    linked = [os.path.relpath(step.linked, project.needs.folder) for step in done if step.linked]
-    place = ", in the project's folder" if linked else ""
+    folders = [step.folder for step in done if step.folder]
+    place = ", in the project's folder" if folders else ""
     yield f"# Made by envdoctor setup for Python {solution.terms.python}. To install it{place}:"
     installed = _metadata_in(project.environment)
     malformed = _with_malformed("Requires-Dist", Requirement, installed)
@@ -85,10 +85,14 @@ def _lines(solution: Solution, installer: Installer, edits: Sequence[Step]) -> I
         yield f"#   {uv} pip install --no-deps -r THIS_FILE{strategy}"
     yield from (f"# Afterwards: {edit.text}" for edit in edits)
     yield from dict.fromkeys(indexes)
-    # uv names what is editable by a path of this machine.
-    yield from (line for line in frozen.stdout.splitlines() if not line.startswith("-e "))
+    # uv names a checkout or a folder by a path of this machine.
+    addresses = tuple(f" @ {unquote(folder.as_uri())}" for folder in folders)
+    pins = (line for line in frozen.stdout.splitlines() if not line.startswith("-e "))
+    yield from (line for line in pins if not unquote(line).endswith(addresses))
     yield from (each.requirement(installer.commits[each]) for each in checkouts)
-    yield from (f"-e file:{quote(Path(path).as_posix())}" for path in linked)
+    for folder in folders:  # As a copy: uv refuses a line with the setting that a link needs.
+        path = Path(os.path.relpath(folder, project.needs.folder)).as_posix()
+        yield f"file:{quote(path)}"
 
 
 def _metadata_in(environment: str) -> list[Message]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from typing import Collection, Iterable, Iterator, NamedTuple, Sequence
 
@@ -105,7 +106,8 @@ def result(
     titles = {finding.title for finding in checked.findings}
     own = [finding for finding in own if finding.title not in titles]
     findings = _ranked([*checked.findings, *own], ignore)
-    tried = {each.module.partition(".")[0] for each in project.imports}.difference(untried)
+    imports = itertools.chain(project.imports, *project.needs.folder_imports.values())
+    tried = {each.module.partition(".")[0] for each in imports}.difference(untried)
     summary = (
         f"Healthy: installed, and the project's imports of {count(len(tried), 'module')} work."
     )

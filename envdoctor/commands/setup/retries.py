@@ -18,7 +18,7 @@ from envdoctor.model.diagnosis import Diagnosis, Step
 from envdoctor.model.imports import FailedImport, Pair
 from envdoctor.model.needs import ThirdPartyImport
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.model.versions import joined, normal_name, numbers, satisfies
+from envdoctor.model.versions import is_satisfiable, joined, normal_name, numbers, satisfies
 from envdoctor.model.wants import Want
 from envdoctor.plan import renamed_modules
 from envdoctor.queries.import_errors import demands_in
@@ -38,12 +38,22 @@ class Advisor:
     def add_unseen_requirements(self) -> None:
         """Ask for what the packages from addresses and unread archives turn out to require."""
         terms = self._terms
-        bare = terms.project.needs.without_requirements
-        for name in (each for each in (*sorted(terms.apart), *terms.sources) if each not in bare):
-            installed = self._snapshot.distribution(name)
-            for needed, specifier in installed.dependencies if installed else ():
-                if needed not in self._solution.releases and needed not in terms.absent:
-                    terms.add(Want(needed, specifier, where=f"{name} requires it"))
+        unread, bare = {*terms.apart, *terms.sources}, terms.project.needs.without_requirements
+        for user in self._snapshot.distributions.get() or ():
+            # What has come from an address may have another name than the project gave it.
+            if (user.name in unread or not user.from_index) and user.name not in bare:
+                for needed, specifier in user.dependencies:
+                    self._meet(Want(needed, specifier, where=f"{user.name} requires it"))
+
+    def _meet(self, want: Want) -> None:
+        """Add a required package, or bound the present one if all that is asked for allows that."""
+        terms, present = self._terms, self._solution.releases.get(want.name)
+        if present is None and want.name not in terms.absent:
+            terms.add(want)
+        elif present and not satisfies(present.version, want.specifier):
+            is_allowed = is_satisfiable(joined(terms.specifier(want.name), want.specifier))
+            if is_allowed and not terms.project.is_of_torch(want.name):
+                name_bounds.move(terms, want.name, want.specifier, want.where)
 
     def add_build_tools(self, builds: Mapping[str, Outcome]) -> None:
         """Ask for the module that each failed build has missed. Its second try can then see it."""

@@ -59,8 +59,8 @@ class InstallStep(NamedTuple):
     """Other options, for when the build fails."""
     checkout: Optional[Checkout] = None
     """What git has to make first."""
-    linked: Optional[Path] = None
-    """The project's folder that it installs as editable."""
+    folder: Optional[Path] = None
+    """The folder that it installs, if the project names one."""
 
 
 class Steps:
@@ -300,9 +300,9 @@ class Steps:
 
     def folder_of(self, want: Want) -> Path | None:
         """Return the path that a want names, if it names one."""
-        if not want.url or "://" in want.url:
+        if not want.path:
             return None
-        return Path(os.path.normpath(os.path.join(self._project.needs.folder, want.url)))
+        return Path(os.path.normpath(os.path.join(self._project.needs.folder, want.path)))
 
     def _indexes_of(self, want: Want) -> list[str]:
         """Return the options for a want's own indexes. uv does not run in the project's folder."""
@@ -323,7 +323,7 @@ class Steps:
             return False
         needs, extensions = self._project.needs, self._project.matrix.extensions
         folder = self.folder_of(want)
-        if folder is None:
+        if folder is None or folder.is_file():
             return extensions.covers(want)
         is_compiled = any(Path(needs.folder, each.folder) == folder for each in needs.extensions)
         return is_compiled or extensions[want.name].known or not holds_a_package(str(folder))
@@ -355,23 +355,32 @@ class Steps:
             words += ["--index", install.index_url]
         return InstallStep(install.text, words, Kind.BUILD, name)
 
+    def _link(self, text: str, want: Want, folder: str) -> InstallStep:
+        """Return the step that installs a folder as editable."""
+        tries = [[WHOLE_FOLDER, NO_ISOLATION], []]  # Some backends refuse setuptools' setting.
+        words = self._install("--no-deps", "-e", folder)
+        return InstallStep(text, words, Kind.BUILD, want.name, [WHOLE_FOLDER], tries)
+
+    def _from_folder(self, want: Want, folder: Path) -> InstallStep:
+        """Return the step that installs a folder which the project names."""
+        text = f"Install {want.name} ({want.where}) from its folder. "
+        text += "Building and importing it runs its code."
+        if want.editable:
+            return self._link(text, want, str(folder))._replace(folder=folder)
+        words, tries = self._install("--no-deps", str(folder)), [[NO_ISOLATION]]
+        return InstallStep(text, words, Kind.BUILD, want.name, (), tries, folder=folder)
+
     def _from_address(self, want: Want) -> InstallStep:
         """Return the step that installs a package from an address that the project names."""
         checkout = checkout_for(want, self._project.environment)
         if checkout:
             text = f"Install {want.name} ({want.where}) as editable. Building it runs its code."
-            words = self._install("--no-deps", "-e", checkout.package_folder)
-            tries = [[WHOLE_FOLDER, NO_ISOLATION], []]  # Some backends refuse setuptools' setting.
-            return InstallStep(text, words, Kind.BUILD, want.name, [WHOLE_FOLDER], tries, checkout)
-        folder = self.folder_of(want)
-        if folder and not want.wheel_tags:
-            text = f"Install {want.name} ({want.where}) from its folder, as editable. "
-            text += "Building and importing it runs its code."
-            words, tries = self._install("--no-deps", "-e", str(folder)), [[NO_ISOLATION]]
-            return InstallStep(text, words, Kind.BUILD, want.name, (), tries, linked=folder)
+            return self._link(text, want, checkout.package_folder)._replace(checkout=checkout)
+        path = self.folder_of(want)
+        if path and path.is_dir():
+            return self._from_folder(want, path)
         if want.url:
-            local_path = os.path.join(self._project.needs.folder, want.url)
-            words = [_without_egg(want.url) if "://" in want.url else local_path]
+            words = [str(path) if path else _without_egg(want.url)]
         else:
             words = [want.name + want.specifier]
             words += self._indexes_of(want)

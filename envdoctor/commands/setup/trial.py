@@ -1,4 +1,4 @@
-"""Try a project's third-party imports in a child, without running any of the project's code."""
+"""Try a project's third-party imports in a child, without running its scripts."""
 
 from __future__ import annotations
 
