@@ -1,11 +1,11 @@
-"""When an installed solution calls for another torch or another Python, and so for a new start."""
+"""When an installed solution calls for a new start: with another torch, Python or commit."""
 
 from __future__ import annotations
 
 from typing import NamedTuple, Sequence
 
 from envdoctor.commands.errors import UsageError
-from envdoctor.commands.setup import command, imported, pythons
+from envdoctor.commands.setup import command, dated_commits, imported, pythons
 from envdoctor.commands.setup.project import Project
 from envdoctor.commands.setup.solving import Solution
 from envdoctor.commands.setup.terms import NoSolution
@@ -17,7 +17,7 @@ _MOST_LATER_PYTHONS = 3
 
 
 class FreshStart(NamedTuple):
-    """A solution with another torch or another Python, and why it is worth a try."""
+    """A solution with another torch, Python or commit, and why it is worth a try."""
 
     solution: Solution
     why: str
@@ -40,7 +40,23 @@ def for_failures(
         _on_an_older_python(old, main)
         or _with_another_torch(old, main)
         or _on_a_python_with_wheels(old, missed)
+        or _with_commits_of_the_date(old, main)
     )
+
+
+def _with_commits_of_the_date(old: Solution, failures: Sequence[Failure]) -> FreshStart | None:
+    """Return the start in which the failing packages from git are as of the project's date."""
+    project = old.terms.project
+    wants = (need.want for name, need in old.terms.needs.items() if name in old.terms.apart)
+    found = {
+        want.url: dated_commits.address_of_the_date(want, project)
+        for want in wants
+        if any(imported.brings(want.name, each.imported, project) for each in failures)
+    }
+    dated = {url: other for url, other in found.items() if url and other}
+    new = _resolved(project._replace(dated_addresses=dated)) if dated else None
+    why = f"A package from git fails, and it has changed since {project.date.day}."
+    return FreshStart(new, why) if new else None
 
 
 def _on_an_older_python(old: Solution, failures: Sequence[Failure]) -> FreshStart | None:

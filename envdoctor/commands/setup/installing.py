@@ -94,7 +94,7 @@ class Installation:
         return reports.result(attempt.solution, checked, shown, self._edits, path, ignore)
 
     def _with_a_fresh_start(self, attempt: _Attempt, ignore: Collection[str]) -> _Attempt:
-        """Return the attempt with another torch or another Python, if less fails with that."""
+        """Return the attempt of a new start, if the failures call for one and less fails in it."""
         say = self._dialogue.say
         start = fresh_starts.for_failures(attempt.solution, attempt.failures, attempt.unbuilt)
         if start is None:

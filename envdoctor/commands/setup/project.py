@@ -35,6 +35,8 @@ class Project(NamedTuple):
     """The Pythons that are left, where a package or the project's markers have ruled others out."""
     is_elsewhere: bool = False
     """The target has another platform, so no path or Python of this machine holds there."""
+    dated_addresses: Mapping[str, str] = {}
+    """For some git addresses, the one with the commit of the project's date."""
 
     @property
     def imports(self) -> list[ThirdPartyImport]:

@@ -11,6 +11,7 @@ from typing import Any, Callable, Dict, Iterable, Mapping, NamedTuple, Optional,
 
 from envdoctor.commands.errors import UsageError
 from envdoctor.commands.setup.refusals import Refusal
+from envdoctor.commands.setup.uv_program import INDEX_VARIABLE
 from envdoctor.host.files import read_optional
 from envdoctor.host.processes import Children, Outcome
 from envdoctor.model.patterns import Pattern
@@ -154,7 +155,7 @@ class Resolver:
                 words += ["--only-binary", ":all:"]
                 words += [f"--no-binary={name}" for name in question.sources]
             variables = dict(self.variables)
-            variables.pop("UV_DEFAULT_INDEX", None)  # It would outrank the table of that index.
+            variables.pop(INDEX_VARIABLE, None)  # It would outrank the table of that index.
             return self._children.start(*words, variables=variables).wait()
 
 

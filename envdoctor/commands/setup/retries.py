@@ -8,7 +8,7 @@ from typing import ContextManager, Iterable, Iterator, Mapping, Sequence
 from packaging.requirements import InvalidRequirement, Requirement
 
 from envdoctor.commands.explain import local_failure
-from envdoctor.commands.setup import dates, imported, name_bounds, stand_ins
+from envdoctor.commands.setup import dates, imported, installed_metadata, name_bounds, stand_ins
 from envdoctor.commands.setup.solving import Solution
 from envdoctor.commands.setup.torch_choice import Used
 from envdoctor.commands.setup.trial import Failure, lacking_in
@@ -39,11 +39,13 @@ class Advisor:
         """Ask for what the packages from addresses and unread archives turn out to require."""
         terms = self._terms
         unread, bare = {*terms.apart, *terms.sources}, terms.project.needs.without_requirements
+        addresses = installed_metadata.required_addresses(terms.project.environment)
         for user in self._snapshot.distributions.get() or ():
             # What has come from an address may have another name than the project gave it.
             if (user.name in unread or not user.from_index) and user.name not in bare:
                 for needed, specifier in user.dependencies:
-                    self._meet(Want(needed, specifier, where=f"{user.name} requires it"))
+                    url, where = addresses.get((user.name, needed)), f"{user.name} requires it"
+                    self._meet(Want(needed, specifier, where=where, url=url))
 
     def _meet(self, want: Want) -> None:
         """Add a required package, or bound the present one if all that is asked for allows that."""

@@ -40,7 +40,8 @@ class Terms:
 
     def __init__(self, project: Project, python: str) -> None:
         self.project, self.python = project, python
-        self.needs = merged(each for each in project.needs.declared if not each.want.only_limits)
+        declared = (Declared(self._dated(want), origin) for want, origin in project.needs.declared)
+        self.needs = merged(each for each in declared if not each.want.only_limits)
         limits = merged(each for each in project.needs.declared if each.want.only_limits)
         self.limits = {name: need.want.specifier for name, need in limits.items()}
         """The project's constraints."""
@@ -142,9 +143,13 @@ class Terms:
 
     def add(self, want: Want) -> None:
         """Ask for a package that the project does not declare."""
-        self.needs.setdefault(want.name, Need(want))
+        self.needs.setdefault(want.name, Need(self._dated(want)))
         if self._is_apart(want):
             self.apart.add(want.name)
+
+    def _dated(self, want: Want) -> Want:
+        """Return a want with the commit of the project's date, if that is to be taken."""
+        return want._replace(url=self.project.dated_addresses.get(want.url or "", want.url))
 
     def _is_apart(self, want: Want) -> bool:
         """Whether a want has an address, or is for an extension that only its makers have."""
