@@ -41,7 +41,7 @@ def wants_in(
     }
     for file in [file for file, modules in modules_by_file.items() if modules][:_MOST_FILES]:
         for source in _sources_in(folder, file, markers):
-            for want in (each for each in source.wants if not each.url or "://" in each.url):
+            for want in (each for each in source.wants if not each.path):
                 if any(_is_for(want.name, module, names) for module in modules_by_file[file]):
                     yield Declared(want, source.origin)
 

@@ -48,8 +48,13 @@ class Checkout(NamedTuple):
 
 def checkout_for(want: Want, environment: str) -> Checkout | None:
     """Return the checkout for a want, if it has a git address that uv cannot install from."""
-    scheme = (want.url or "").partition("://")[0]
-    if not (want.url and scheme in _SCHEMES and (want.editable or scheme == _GITS_OWN_SCHEME)):
+    is_refused = (want.url or "").startswith(f"{_GITS_OWN_SCHEME}://")
+    return of_git_address(want, environment) if want.editable or is_refused else None
+
+
+def of_git_address(want: Want, environment: str) -> Checkout | None:
+    """Return the checkout that a want's address describes; None if that is no git address."""
+    if not (want.url and want.url.partition("://")[0] in _SCHEMES):
         return None
     parts = urlsplit(want.url[len("git+") :])
     path, _, revision = parts.path.partition("@")

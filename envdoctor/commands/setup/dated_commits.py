@@ -5,7 +5,7 @@ from __future__ import annotations
 import tempfile
 from urllib.parse import urlsplit
 
-from envdoctor.commands.setup.checkouts import checkout_for
+from envdoctor.commands.setup import checkouts
 from envdoctor.commands.setup.project import Project
 from envdoctor.host.processes import Children
 from envdoctor.model.wants import Want
@@ -19,7 +19,7 @@ def address_of_the_date(want: Want, project: Project) -> str | None:
     Returns None if that is the commit which the address means today, or if git cannot tell.
     It fetches the repository's history, so the user must have agreed to the address.
     """
-    checkout = checkout_for(want._replace(editable=True), project.environment)
+    checkout = checkouts.of_git_address(want, project.environment)
     if checkout is None:
         return None
     with tempfile.TemporaryDirectory() as folder, Children(_SECONDS_FOR_THE_HISTORY) as children:

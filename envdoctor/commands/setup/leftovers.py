@@ -187,7 +187,7 @@ def _failed_builds(solution: Solution, builds: Mapping[str, Outcome]) -> Iterato
         want = need.want if need and name in terms.apart else Want(name)
         cause = causes_in(outcome.stderr) or f"uv {outcome.problem}"
         title = f"{name} could not be installed."
-        severity = WARNING if need and need.origin is None else ERROR
+        severity = WARNING if usage.is_added(name, solution) else ERROR
         remedy = [steps.fix_step(want)]
         is_stub = name in terms.sources and terms.sources[name].is_stub
         if is_stub:

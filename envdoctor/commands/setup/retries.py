@@ -39,13 +39,17 @@ class Advisor:
         """Ask for what the packages from addresses and unread archives turn out to require."""
         terms = self._terms
         unread, bare = {*terms.apart, *terms.sources}, terms.project.needs.without_requirements
+        installed = self._snapshot.distributions.get() or ()
+        # What has come from an address may have another name than the project gave it.
+        users = [each for each in installed if each.name in unread or not each.from_index]
+        users = [each for each in users if each.dependencies and each.name not in bare]
+        if not users:
+            return
         addresses = installed_metadata.required_addresses(terms.project.environment)
-        for user in self._snapshot.distributions.get() or ():
-            # What has come from an address may have another name than the project gave it.
-            if (user.name in unread or not user.from_index) and user.name not in bare:
-                for needed, specifier in user.dependencies:
-                    url, where = addresses.get((user.name, needed)), f"{user.name} requires it"
-                    self._meet(Want(needed, specifier, where=where, url=url))
+        for user in users:
+            for needed, specifier in user.dependencies:
+                url, where = addresses.get((user.name, needed)), f"{user.name} requires it"
+                self._meet(Want(needed, specifier, where=where, url=url))
 
     def _meet(self, want: Want) -> None:
         """Add a required package, or bound the present one if all that is asked for allows that."""
@@ -388,7 +392,8 @@ class Advisor:
             return
         was_moved = provider in terms.bounds or provider in terms.without_wheel
         earlier = dates.later(importing.uploaded, _DAYS_THAT_A_RELEASE_KEEPS)
-        name, other = provider, None if was_moved else terms.release_as_of(earlier, provider)
+        name = provider
+        other = None if was_moved else terms.release_as_of(earlier, provider)
         if other is None:
             later = dates.later(providing.uploaded, dates.DAYS_TO_SETTLE)
             name, other = importer, terms.release_as_of(later, importer)
