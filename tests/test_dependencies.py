@@ -98,6 +98,40 @@ def test_a_missing_companion_is_the_one_that_fits_torch(env, doctor):
     assert "torchaudio==" in result.report["plan"]["commands"][0]
 
 
+def test_a_requirement_with_an_address_is_not_asked_of_the_index(env, doctor):
+    address = "git+https://example.org/clip.git@v1"
+    install(env, "diffusers", "9.0", f"CLIP[all]@ {address} ; python_version > '3'", "psutil")
+    assert f"'clip @ {address}' psutil" in doctor("--python", env.python).out
+    install(env, "private", "1.0", "psutil @ https://ann:hunter2@example.org/psutil.zip")
+    assert "hunter2" not in doctor("--python", env.python, "--json").out
+    install(env, "clip", "1.0")
+    install(env, "psutil", "7.0")
+    assert findings(doctor("--python", env.python, "--json")) == []
+
+
+@pytest.mark.parametrize(
+    ("line", "ending"),
+    [
+        ("apex", "--build apex"),
+        ("mmcv>=2", "--build 'mmcv>=2'"),
+        ("detectron2 @ git+https://example.org/d2", "--build git+https://example.org/d2"),
+        ("mmcv<2", None),
+        ("deepspeed", None),
+    ],
+)
+def test_a_missing_extension_that_a_plain_install_cannot_bring_is_built(line, ending, env, doctor):
+    install(env, "diffusers", "9.0", line)
+    [command] = doctor("--python", env.python, "--json").report["plan"]["commands"]
+    assert command.endswith(ending) if ending else "pip install" in command
+
+
+def test_the_plan_of_a_build_does_not_ask_for_that_build_again(env, doctor):
+    install(env, "diffusers", "9.0", "detectron2")
+    plan = doctor("--python", env.python, "--build", "detectron2", "--json").report["plan"]
+    assert any("detectron2.git" in command for command in plan["commands"])
+    assert not any("envdoctor fix" in command for command in plan["commands"])
+
+
 def test_unreadable_metadata_costs_that_one_fact(env, doctor):
     install(env, "peft", "0.22.0", "two words", "psutil")
     install(env, "zeroed", "1.0")

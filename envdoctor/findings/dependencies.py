@@ -7,6 +7,7 @@ from typing import Iterator, Sequence
 from envdoctor.findings.base import Blame, FindingType
 from envdoctor.findings.requirements import REQUIREMENT_CONFLICT
 from envdoctor.findings.shared import first_few, runnable_install, torch_pins
+from envdoctor.installers import shell
 from envdoctor.knowledge.matrix import Matrix
 from envdoctor.knowledge.numpy_releases import NUMPY_1
 from envdoctor.model.diagnosis import ERROR, NOTE, Finding, Step
@@ -81,6 +82,9 @@ def _problem(
     title, evidence = f"{first}, {found}.", first_few([str(each) for each in others])
     if name in matrix.companions:  # The planner knows which one fits this torch.
         return kind.finding(severity, title, [effect], evidence, package=name)
+    is_being_built = snapshot.build is not None and snapshot.build.name == name
+    if is_being_built:  # The plan ends with that build.
+        return kind.note(title, evidence=evidence, package=first.by.name)
     remedy = [_meet(first, snapshot, matrix)]
     return kind.finding(severity, title, [effect], evidence, remedy, package=first.by.name)
 
@@ -91,6 +95,12 @@ def _meet(each: Unmet, snapshot: Snapshot, matrix: Matrix) -> Step:
     It names the stack's other users of that package, so that the installer heeds their bounds.
     """
     name, specifier = each.dependency
+    address = each.by.address_of(name)
+    if each.installed is None and matrix.extensions.is_built_with_torch(Want(name, specifier)):
+        options = ("--python", snapshot.python.value.executable) if snapshot.python.known else ()
+        source = address or str(each.dependency)
+        command = shell.line(snapshot, "envdoctor", "fix", *options, "--build", source)
+        return Step(f"Build {name}, which is compiled for one torch.", command)
     held = torch_pins(snapshot)
     torch = snapshot.torch.get()
     if name == "numpy" and torch and torch.numpy2.get() is False:
@@ -106,5 +116,8 @@ def _meet(each: Unmet, snapshot: Snapshot, matrix: Matrix) -> Step:
         and not snapshot.extension(other.name)
         and any(needed.name == name and needed.specifier for needed in other.dependencies)
     ]
+    if address:  # The index's package of that name may be somebody else's.
+        text = f"Install {name} from the address that {each.by.name} gives."
+        return runnable_install(snapshot, text, f"{name} @ {address}", held=held)
     wanted = str(each.dependency)
     return runnable_install(snapshot, f"Install {wanted}.", wanted, *users, held=held)

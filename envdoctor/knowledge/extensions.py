@@ -157,6 +157,16 @@ class ExtensionTable:
             return False
         return project.known
 
+    def is_built_with_torch(self, want: Want) -> bool:
+        """Whether a package is a known extension that a plain install cannot bring.
+
+        The index has no wheel of it, and its build imports torch.
+        """
+        project = self[want.name]
+        has_wheels = any(row["package"] == project.name for row in self._torch_pins)
+        is_compiled = self.covers(want) and not project.compiles_at_run_time
+        return is_compiled and bool(project.sources) and not has_wheels
+
     def torch_pins(self, name: str, specifier: str) -> list[TorchPin]:
         """Return the torch required by a package's releases that meet a specifier, newest first."""
         pins = []

@@ -9,8 +9,12 @@ from envdoctor.model.named_tuple import NamedTuple
 from envdoctor.model.patterns import Pattern
 
 _NAME_AND_SPECIFIER = Pattern(
-    r"([\w.-]*)(.*)",
-    matches={"huggingface-hub<2,>=1.5": ("huggingface-hub", "<2,>=1.5"), "six": ("six", "")},
+    r"([\w.-]*)(?: @ .*)?(.*)",
+    matches={
+        "huggingface-hub<2,>=1.5": ("huggingface-hub", "<2,>=1.5"),
+        "six": ("six", ""),
+        "clip @ git+https://example.org/clip": ("clip", ""),
+    },
     tested_with="match",
 )
 
@@ -40,6 +44,7 @@ class Installed(NamedTuple):
     requires: Tuple[str, ...] = ()
     """What it requires of this Python and system, such as `numpy>=1.17`, with the extras in use.
 
+    A requirement with an address is written `clip @ URL`.
     From a pasted list or a dependency file, it is only what it requires of the others there.
     """
     modules: Tuple[str, ...] = ()
@@ -63,6 +68,11 @@ class Installed(NamedTuple):
     def dependencies(self) -> tuple[Dependency, ...]:
         """Its requirements, each as a name and a specifier."""
         return _dependencies(self.requires)
+
+    def address_of(self, name: str) -> str | None:
+        """Return the URL from which it requires a package, if it gives one."""
+        start = f"{name} @ "
+        return next((line[len(start) :] for line in self.requires if line.startswith(start)), None)
 
 
 @lru_cache(maxsize=4096)

@@ -31,13 +31,13 @@ _NAME_OR_VERSION = Pattern(
 )
 _NAME = r"([A-Za-z0-9][\w.-]*)"
 _EXTRAS = r"(?:\[[^\]]*\])?"
-_URL_OR_SPECIFIER = r"(?:@ *\S+(?!\S)|\(? *([<>=!~][^;()]*)?\)?)"
+_URL_OR_SPECIFIER = r"(?:@ *(\S+)(?!\S)|\(? *([<>=!~][^;()]*)?\)?)"
 _REQUIREMENT = Pattern(
     rf"{_NAME} *{_EXTRAS} *{_URL_OR_SPECIFIER} *(?:;(.*))?",
     matches={
-        "fsspec[http] (<=2024.9, >=2023.1)": ("fsspec", "<=2024.9, >=2023.1", None),
-        "tomli>=1; python_version<'3.11'": ("tomli", ">=1", " python_version<'3.11'"),
-        "clip @ git+https://example.org/a;b ; os_name=='nt'": ("clip", None, " os_name=='nt'"),
+        "fsspec[http] (<=2024.9, >=2023.1)": ("fsspec", None, "<=2024.9, >=2023.1", None),
+        "tomli>=1; python_version<'3.11'": ("tomli", None, ">=1", " python_version<'3.11'"),
+        "clip @ file:///a;b ; os_name=='nt'": ("clip", "file:///a;b", None, " os_name=='nt'"),
     },
     misses=["two words", ">=1"],
     tested_with="fullmatch",
@@ -99,12 +99,13 @@ def requirements_of_egg(text: str) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def split_requirement(line: str) -> tuple[str, str]:
-    """Return a line's normalised name joined to its specifier, and its marker.
+    """Return a line's normalised name joined to its specifier or its URL, and its marker.
 
-    Extras and a URL are dropped. Raises ValueError for a line that is no requirement.
+    Extras are dropped. Raises ValueError for a line that is no requirement.
     """
     match = _REQUIREMENT.fullmatch(line.strip())
     if match is None:
         raise ValueError(f"not a requirement: {line}")
-    name, specifier, marker = match.groups("")
-    return normal_name(name) + "".join(specifier.split()), marker.strip()
+    name, url, specifier, marker = match.groups("")
+    wanted = f" @ {url}" if url else "".join(specifier.split())
+    return normal_name(name) + wanted, marker.strip()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 from email.message import Message
+from email.parser import HeaderParser
 from pathlib import Path
 from typing import Callable, Iterator, Sequence
 from urllib.parse import quote, unquote
@@ -13,7 +14,6 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from envdoctor.commands.errors import UsageError
-from envdoctor.commands.setup import installed_metadata
 from envdoctor.commands.setup.environment import Installer
 from envdoctor.commands.setup.solving import Solution
 from envdoctor.commands.setup.steps import InstallStep, Steps
@@ -70,7 +70,7 @@ def _lines(solution: Solution, installer: Installer, edits: Sequence[Step]) -> I
     folders = [step.folder for step in done if step.folder]
     place = ", in the project's folder" if folders else ""
     yield f"# Made by envdoctor setup for Python {solution.terms.python}. To install it{place}:"
-    installed = installed_metadata.read(project.environment)
+    installed = _installed_metadata(project.environment)
     malformed = _with_malformed("Requires-Dist", Requirement, installed)
     if malformed:
         strict = project.matrix.indexes.least_strict_pip
@@ -93,6 +93,14 @@ def _lines(solution: Solution, installer: Installer, edits: Sequence[Step]) -> I
     for folder in folders:  # As a copy: uv refuses a line with the setting that a link needs.
         path = Path(os.path.relpath(folder, project.needs.folder)).as_posix()
         yield f"file:{quote(path)}"
+
+
+def _installed_metadata(environment: str) -> list[Message]:
+    """Return the metadata of each installed package, as its file spells it."""
+    places = ("lib/python*/site-packages", "Lib/site-packages")
+    files = (Path(environment).glob(f"{place}/*.dist-info/METADATA") for place in places)
+    texts = (read_optional(str(file)) for file in itertools.chain.from_iterable(files))
+    return [HeaderParser().parsestr(text) for text in texts]
 
 
 def _with_malformed(

@@ -8,7 +8,7 @@ from typing import ContextManager, Iterable, Iterator, Mapping, Sequence
 from packaging.requirements import InvalidRequirement, Requirement
 
 from envdoctor.commands.explain import local_failure
-from envdoctor.commands.setup import dates, imported, installed_metadata, name_bounds, stand_ins
+from envdoctor.commands.setup import dates, imported, name_bounds, stand_ins
 from envdoctor.commands.setup.solving import Solution
 from envdoctor.commands.setup.torch_choice import Used
 from envdoctor.commands.setup.trial import Failure, lacking_in
@@ -42,13 +42,9 @@ class Advisor:
         installed = self._snapshot.distributions.get() or ()
         # What has come from an address may have another name than the project gave it.
         users = [each for each in installed if each.name in unread or not each.from_index]
-        users = [each for each in users if each.dependencies and each.name not in bare]
-        if not users:
-            return
-        addresses = installed_metadata.required_addresses(terms.project.environment)
-        for user in users:
+        for user in (each for each in users if each.name not in bare):
             for needed, specifier in user.dependencies:
-                url, where = addresses.get((user.name, needed)), f"{user.name} requires it"
+                url, where = user.address_of(needed), f"{user.name} requires it"
                 self._meet(Want(needed, specifier, where=where, url=url))
 
     def _meet(self, want: Want) -> None:
