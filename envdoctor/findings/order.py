@@ -115,6 +115,7 @@ CHECK_ORDER = (
     toolchain.HOST_COMPILER_UNSUPPORTED,
     prerequisites.PYTHON_HEADERS_MISSING,
     prerequisites.BUILD_TOOLS_MISSING,
+    prerequisites.SOURCE_OUTDATED,
     memory.HOST_OUT_OF_MEMORY,
     gpu_state.GPU_MEMORY_ERRORS,
     gpu_state.GPU_BUSY,

@@ -12,6 +12,7 @@ from envdoctor.model.diagnosis import Finding, Step
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.symptom import Symptom
 from envdoctor.model.versions import minor, public
+from envdoctor.model.wording import count
 from envdoctor.queries import building
 
 if TYPE_CHECKING:
@@ -48,6 +49,38 @@ def _no_source_seen(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
         evidence=supported[:2],
         package=project.name,
     )
+
+
+SOURCE_OUTDATED = FindingType(
+    "source-outdated",
+    """An extension's sources were written for an earlier torch or for earlier GPUs.
+
+    torch has removed C++ names such as AT_CHECK and THC/THC.h, and it needs a later C++ standard
+    than old build scripts fix. A script that fixes its archs ignores TORCH_CUDA_ARCH_LIST.
+    envdoctor reads the files that a folder's setup.py compiles, and its plan edits them.
+    """,
+    topic="the sources against torch and the GPU",
+    blames=Blame.BUILD,
+)
+
+
+@SOURCE_OUTDATED.from_facts
+def _outdated_source_seen(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
+    """Report what the folder of --build has that this torch or these GPUs rule out."""
+    if snapshot.build is None or not snapshot.build.source.is_a_folder:
+        return
+    from envdoctor.queries.dated_code import unfit_in  # Only a build needs it.
+
+    unfit = unfit_in(snapshot.build.source.place, snapshot, matrix)
+    evidence = []
+    for _, (first, *others) in unfit:
+        more = f", and {count(len(others), 'other place')}" if others else ""
+        evidence.append(f"{first.what}: {first.file} line {first.line}{more}")
+    if unfit:
+        torch = f"torch {public(snapshot.torch.value.version)}"
+        what = f"{torch} and this GPU" if any(each.edit.sets_archs for each in unfit) else torch
+        title = f"The sources of {snapshot.build.name} are too old for {what}."
+        yield SOURCE_OUTDATED.error(title, evidence=evidence)
 
 
 PYTHON_HEADERS_MISSING = FindingType(

@@ -116,6 +116,21 @@ class TorchPin(NamedTuple):
         return _fits(snapshot, self.torch, self.python)
 
 
+class SourceEdit(NamedTuple):
+    """Something in an extension's sources that a later torch or GPU rules out, and its mend."""
+
+    name: str
+    pattern: str
+    advice: str
+    replacement: Optional[str] = None
+    """None where only a person can rewrite the code."""
+    torch: str = ""
+    in_script: bool = False
+    sets_archs: bool = False
+    only: str = ""
+    unless: str = ""
+
+
 class ExtensionTable:
     """The tables of matrix/extensions.json, and the queries on them."""
 
@@ -125,6 +140,7 @@ class ExtensionTable:
         self._wheels = document["wheels"]
         self.names = [project.name for project in projects]
         self._torch_pins = document["torch_pins"]
+        self._source_edits = document.get("source_edits", ())
         self.optional_code = {row["name"] for row in document["optional_code"]}
         self.numpy = NumpyReleases(document)
         self.system_pythons = {row["system"]: row["python"] for row in document["system_pythons"]}
@@ -166,6 +182,10 @@ class ExtensionTable:
         has_wheels = any(row["package"] == project.name for row in self._torch_pins)
         is_compiled = self.covers(want) and not project.compiles_at_run_time
         return is_compiled and bool(project.sources) and not has_wheels
+
+    def source_edits(self) -> list[SourceEdit]:
+        """Return the edits that old sources need, in the order in which they are made."""
+        return [row_of(SourceEdit, row) for row in self._source_edits]
 
     def torch_pins(self, name: str, specifier: str) -> list[TorchPin]:
         """Return the torch required by a package's releases that meet a specifier, newest first."""

@@ -172,6 +172,11 @@ class Source(NamedTuple):
     is_locked: bool = False
     """Its project has `setup`'s lock file, whose versions stand in for its own requirements."""
 
+    @property
+    def is_a_folder(self) -> bool:
+        """Whether its place is a folder of this machine."""
+        return self.kind not in (SourceKind.NAME, SourceKind.URL)
+
 
 class Extension(NamedTuple):
     """A package with compiled code that links to torch or to CUDA."""

@@ -222,6 +222,18 @@ class CudaToolkit(NamedTuple):
     """Its libcudart.so.N, if it came from a wheel and has no libcudart.so for the linker."""
 
 
+class DatedCode(NamedTuple):
+    """A place in an extension's sources that works only with some torch releases or some GPUs."""
+
+    what: str
+    """The name of its row in the matrix's `source_edits`."""
+    folder: str
+    file: str
+    """Relative to the folder."""
+    line: int
+    text: str
+
+
 class BuildTools(NamedTuple):
     """What else a source build needs, and could choose from."""
 
@@ -247,6 +259,8 @@ class BuildTools(NamedTuple):
     curl: bool = True
     image: Optional[str] = None
     """The base image of the Dockerfile in which the build runs."""
+    dated_code: Tuple[DatedCode, ...] = ()
+    """Those in the folder to be built, and in the folders of the installed extensions."""
 
 
 class Request(NamedTuple):

@@ -19,7 +19,7 @@ from envdoctor.model.fact import Unavailable
 from envdoctor.model.snapshot import Request, Snapshot
 from envdoctor.model.versions import public
 from envdoctor.model.wants import Want
-from envdoctor.plan import sources, wheels
+from envdoctor.plan import source_edits, sources, wheels
 from envdoctor.plan.change import adding_companions
 from envdoctor.plan.installs import actions_for
 from envdoctor.plan.recipe import NoRecipe, recipe_for
@@ -231,6 +231,8 @@ class Rebuilds:
                 f"The newest {project.name} may not build with this torch and Python. "
                 f"If it fails, add @{older} to its URL."
             )
+        if source.is_a_folder:
+            actions += source_edits.steps_for(source.place, snapshot, matrix)
         if source.leftovers:
             text = "Delete the last build's objects, which would be reused."
             actions.append(shell.removal_step(snapshot, text, *source.leftovers))

@@ -144,6 +144,29 @@ def test_fix_builds_with_a_toolkit_that_it_installs(
     assert command.startswith(home)
 
 
+OLD_KERNEL = """#include <ATen/ATen.h>
+#include <THC/THC.h>
+extern THCState *state;
+void old(at::Tensor x) {
+  AT_CHECK(x.type().is_cuda(), "on the CPU");
+  cudaStream_t stream = THCState_getCurrentStream(state);
+  THCudaFree(state, THCudaMalloc(state, THCCeilDiv(x.numel(), 512L)));
+  AT_DISPATCH_FLOATING_TYPES(x.type(), "old", [&] { x.data_ptr<scalar_t>(); });
+  THCudaCheck(cudaStreamSynchronize(stream));
+}
+"""
+
+
+def test_fix_builds_sources_for_torch_1_4(project, copy_of, simulate, monkeypatch, capsys):
+    flags = "{'cxx': [], 'nvcc': ['-std=c++11', '-gencode', 'arch=compute_50,code=sm_50']}"
+    script = SETUP.replace('["tiny.cu"]', f'["tiny.cu"], extra_compile_args={flags}')
+    (project / "setup.py").write_text(script)
+    (project / "tiny.cu").write_text(KERNEL + OLD_KERNEL)
+    monkeypatch.setenv("CUDA_HOME", str(prefix("nvcc13")))
+    simulate([RTX_4090], 580)
+    assert "error  source-outdated" in fix_build(copy_of("torch2.14"), project, capsys)
+
+
 def test_the_working_folder_is_built_so_that_its_package_imports_there(
     project, copy_of, simulate, monkeypatch, capsys
 ):

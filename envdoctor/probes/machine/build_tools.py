@@ -10,10 +10,17 @@ from envdoctor.host.files import list_folder, read_bytes
 from envdoctor.host.processes import Children
 from envdoctor.host.programs import find_program, own_folder
 from envdoctor.knowledge import matrix
-from envdoctor.model.binaries import SourceKind
 from envdoctor.model.fact import Fact, absent, known, unknown
 from envdoctor.model.patterns import Pattern
-from envdoctor.model.snapshot import BuildTools, CudaToolkit, Package, Snapshot, Tool, Toolchain
+from envdoctor.model.snapshot import (
+    BuildTools,
+    CudaToolkit,
+    DatedCode,
+    Package,
+    Snapshot,
+    Tool,
+    Toolchain,
+)
 from envdoctor.model.versions import major_number
 from envdoctor.probes.machine import cuda_headers, toolchain
 from envdoctor.probes.python.distributions import InstalledDistributions
@@ -23,6 +30,9 @@ SYSTEM_FOLDERS = ("/usr/local", "/opt", toolchain.WINDOWS_TOOLKITS)
 
 _HEADER = "cuda_runtime.h"
 _MOST_OF_A_KIND = 12
+_MOST_FILES_FOR_A_BUILD = 5000
+_MOST_FILES_IN_A_CHECK = 50
+"""Every check reads an installed extension's sources, at about a millisecond for each."""
 _TOOLKIT_FOLDER = Pattern(
     r"cuda|v\d", matches=["cuda-12.1", "v11.8"], misses=["vagrant"], tested_with="match"
 )
@@ -66,8 +76,21 @@ def read(
         own_folder=own_folder(),
         conda=_conda(),
         curl=find_program("curl") is not None,
+        dated_code=tuple(_dated_code(snapshot)),
     )
     return known(_with_cuda_headers(tools, snapshot), "this machine")
+
+
+def _dated_code(snapshot: Snapshot) -> Iterator[DatedCode]:
+    """Yield the dated code in each folder that a plan might build."""
+    sources = (extension.source for extension in snapshot.extensions.get() or ())
+    limits = {each.place: _MOST_FILES_IN_A_CHECK for each in sources if each and each.is_a_folder}
+    if snapshot.build and snapshot.build.source.is_a_folder:
+        limits[snapshot.build.source.place] = _MOST_FILES_FOR_A_BUILD
+    for folder, most_files in limits.items():
+        from envdoctor.probes.machine import dated_code  # Most environments have no such folder.
+
+        yield from dated_code.find(folder, matrix.load().extensions.source_edits(), most_files)
 
 
 def _with_cuda_headers(tools: BuildTools, snapshot: Snapshot) -> BuildTools:
@@ -76,8 +99,7 @@ def _with_cuda_headers(tools: BuildTools, snapshot: Snapshot) -> BuildTools:
     if torch is None or not torch.cuda.known:  # A plan may install one, which may need them all.
         return _with_lacks(tools, [*table.libraries, *table.core])
     source = snapshot.build.source if snapshot.build else None
-    folders = (SourceKind.FOLDER, SourceKind.EDITABLE)
-    project = source.place if source and source.kind in folders else None
+    project = source.place if source and source.is_a_folder else None
     needs = cuda_headers.needs(project, torch.location, table)
     major = major_number(torch.cuda.value)
     names = {each.name for each in snapshot.distributions.get() or ()}

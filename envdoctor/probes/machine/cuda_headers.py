@@ -10,12 +10,12 @@ from envdoctor.knowledge.rows import CudaHeaders
 from envdoctor.model.named_tuple import NamedTuple
 from envdoctor.model.patterns import Pattern
 
-_INCLUDE = Pattern(
+INCLUDE = Pattern(
     r'(?m)^[ \t]*#[ \t]*include[ \t]*[<"]([\w./-]+)[>"]',
     matches={"#include <cusparse.h>": "cusparse.h", '# include "ATen/ATen.h"': "ATen/ATen.h"},
     misses=["// #include <cusparse.h>"],
 )
-_SOURCE_SUFFIXES = (".cu", ".cuh", ".cpp", ".cc", ".cxx", ".h", ".hpp")
+SOURCE_SUFFIXES = (".cu", ".cuh", ".cpp", ".cc", ".cxx", ".h", ".hpp")
 _MOST_FOLDERS = 2000
 _MOST_SOURCES = 1000
 _COMPILERS_OWN_FOLDERS = ("/usr/local/include", "/usr/include")
@@ -38,7 +38,7 @@ def needs(project: str | None, torch: str, table: CudaHeaders) -> Needs:
     while waiting:
         name = waiting.pop()
         if name.startswith(tuple(table.followed)):
-            further = set(_INCLUDE.findall(read_optional(f"{torch}/include/{name}"))) - seen
+            further = set(INCLUDE.findall(read_optional(f"{torch}/include/{name}"))) - seen
             seen |= further
             waiting += further
     return Needs([name for name in (*table.libraries, *table.core) if name in seen], bool(own))
@@ -49,11 +49,11 @@ def _includes_in_project(project: str) -> set[str] | None:
     paths = []
     for count, (folder, subfolders, names) in enumerate(os.walk(project)):
         subfolders[:] = [name for name in subfolders if name[0] != "." and name != "site-packages"]
-        paths += [os.path.join(folder, name) for name in names if name.endswith(_SOURCE_SUFFIXES)]
+        paths += [os.path.join(folder, name) for name in names if name.endswith(SOURCE_SUFFIXES)]
         if count > _MOST_FOLDERS or len(paths) > _MOST_SOURCES:
             return None
     files = filter(os.path.isfile, paths)
-    return {name for path in files for name in _INCLUDE.findall(read_optional(path))}
+    return {name for path in files for name in INCLUDE.findall(read_optional(path))}
 
 
 def folders_of(home: str) -> list[str]:
