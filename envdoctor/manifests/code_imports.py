@@ -80,16 +80,26 @@ class CodeImports:
         return not is_of_another or any(file.startswith(f"{folder}/") for file in self._main_files)
 
     def imports_of(self, package: str) -> Iterator[ThirdPartyImport]:
-        """Yield an import of one of the project's packages for each script that needs it installed.
+        """Yield the imports from one of the project's packages that need it installed.
 
         `package` is its path. Without an install, a script finds only what lies beside it.
         """
-        parent, name = posixpath.split(package)
+        parent, top = posixpath.split(package)
         for file, is_main in self.scripts.items():
-            if posixpath.dirname(file) != parent and not file.startswith(f"{package}/"):
-                lines = [n.line for n in self._needs[file] if n.module.partition(".")[0] == name]
-                if lines:
-                    yield ThirdPartyImport(name, None, file, lines[0], None, is_main=is_main)
+            if posixpath.dirname(file) == parent or file.startswith(f"{package}/"):
+                continue
+            needs = [need for need in self._needs[file] if need.module.partition(".")[0] == top]
+            if needs and not self._finds_a_namesake(file, package):
+                for module, name, line, is_attribute in needs:
+                    yield ThirdPartyImport(
+                        module, name, file, line, None, is_attribute, is_main=is_main
+                    )
+
+    def _finds_a_namesake(self, file: str, package: str) -> bool:
+        """Whether a file finds another module of a package's name before any installed one."""
+        is_a_script = b"__main__" in read_bytes(os.path.join(self._folder, file))
+        found = self._own.on_the_path(posixpath.basename(package), file, is_a_script)
+        return bool(found - {package})
 
     def _is_of_a_neighbour(self, imported: ThirdPartyImport, file: str) -> bool:
         """Whether a script inside a package takes a name that the file beside it defines.

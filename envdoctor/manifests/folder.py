@@ -63,8 +63,7 @@ def read_folder(
     pythons = [source.manifest.python for source in (*used, *steps)]
     pythons += _PYTHON_VERSION.findall(read_optional(os.path.join(folder, ".python-version")))
     python = _first(pythons)
-    allowed_pythons = [source.manifest.requires_python for source in steps]
-    allowed_pythons += [own_folders.pythons_for(want, folder) for want in folders]
+    stated_pythons = _first(source.manifest.requires_python for source in steps) or ""
     return Needs(
         folder=folder,
         name=project.name,
@@ -76,7 +75,7 @@ def read_folder(
         main_file=_first(source.file for source in used),
         included_files=_included_files(used[0], folder) if used else (),
         python=minor(python) if python else None,
-        requires_python=_first(allowed_pythons) or "",
+        requires_python=own_folders.with_their_oldest_python(stated_pythons, folders, folder),
         conda_cuda=_first(source.manifest.conda_cuda for source in used),
         imports=tuple(code.imports),
         folder_imports={want.name: _imports_from(want, files, code) for want in folders},

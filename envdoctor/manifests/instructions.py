@@ -44,6 +44,7 @@ _PLACEHOLDER = Pattern(
 )
 _SSH_ADDRESS = Pattern(r"^git@([\w.-]+):", matches={"git@github.com:a/b.git": "github.com"})
 _FILE_OPTIONS = ("-r", "--requirement", "--file")
+_WITH_SUBMODULES = ("--recursive", "--recurse-submodules")
 _EDITABLE = ("-e", "--editable")
 
 
@@ -177,7 +178,8 @@ class _Session:
         has_parent = os.path.isdir(os.path.join(self._folder, posixpath.dirname(path)))
         is_from_the_top = has_parent and path.partition("/")[0] not in self.clones
         place = path if is_from_the_top else self._after_entering(path)
-        self.clones[path] = Clone(url, next(iter(branches), None), place, where)
+        is_recursive = any(word.startswith(_WITH_SUBMODULES) for word in words)
+        self.clones[path] = Clone(url, next(iter(branches), None), place, where, is_recursive)
 
     def _after_entering(self, path: str) -> str:
         """Return a path from the project's top, if the first `cd` has entered the project."""

@@ -9,6 +9,7 @@ from typing import Iterator, NamedTuple, Sequence
 from envdoctor.manifests import setup_script
 from envdoctor.manifests.requirements import valid_name
 from envdoctor.manifests.toml import Document
+from envdoctor.model.versions import is_satisfiable, joined, lower_bound
 from envdoctor.model.wants import Want
 from envdoctor.parse.text import Unreadable, read_file
 
@@ -32,9 +33,18 @@ def with_its_own_name(want: Want, project: str) -> Want:
     return want._replace(name=next(filter(None, names), want.name))
 
 
-def pythons_for(want: Want, project: str) -> str:
-    """Return the specifier of the Pythons that a folder's packaging allows; empty for any."""
-    return next(filter(None, (each.requires_python for each in _stated_for(want, project))), "")
+def with_their_oldest_python(allowed: str, wants: Sequence[Want], project: str) -> str:
+    """Return the Pythons that a project allows, less those that are too old for its folders.
+
+    `||` parts the alternatives in `allowed`. A folder's floor holds even against all of them, as
+    uv would refuse the folder. Its ceiling does not count, since uv ignores that.
+    """
+    stated = (each.requires_python for want in wants for each in _stated_for(want, project))
+    oldest = lower_bound(joined(*stated))
+    if oldest is None:
+        return allowed
+    alternatives = (joined(each, f">={oldest}") for each in allowed.split("||"))
+    return "||".join(filter(is_satisfiable, alternatives)) or f">={oldest}"
 
 
 def packages_in(folder: str, files: Sequence[str]) -> set[str]:

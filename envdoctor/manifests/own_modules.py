@@ -70,6 +70,17 @@ class OwnModules:
         having = (folder for folder in folders if f"{folder}/{path}" in self._paths)
         return {f"{folder}/{top}" for folder in having} & self._packages
 
+    def on_the_path(self, top: str, file: str, is_a_script: bool) -> set[str]:
+        """Return the paths of the other modules and packages of a name that a file may find.
+
+        A script that is run by its path also finds those beside it, even inside a package.
+        """
+        roots = self._roots(file)
+        if is_a_script:
+            roots.append(posixpath.dirname(file))
+        paths = {posixpath.join(root, top) for root in roots} - {_without_ending(file)}
+        return (paths & self._modules) | (paths & self._packages)
+
     def _is_under(self, root: str, module: str, name: str | None, file: str) -> bool:
         """Whether a folder holds what a file imports."""
         path = posixpath.join(root, module.partition(".")[0])

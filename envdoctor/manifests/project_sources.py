@@ -90,6 +90,14 @@ def _is_for_running(file: str) -> bool:
     return not (_FOLDER_NOT_FOR_RUNNING.search(folder) or _FILE_NOT_FOR_RUNNING.search(name))
 
 
+def _bound_a_misnamed_torch(manifest: Manifest) -> None:
+    """Give torch the bound of a line for `pytorch`, unless torch has a line of its own too."""
+    lines = [at for at, want in enumerate(manifest.wants) if want.name == "torch"]
+    if manifest.bound_of_pytorch and len(lines) == 1:
+        (at,) = lines
+        manifest.wants[at] = manifest.wants[at]._replace(specifier=manifest.bound_of_pytorch)
+
+
 class ProjectSources:
     """The sources of a project's wants, the one with most authority first."""
 
@@ -109,6 +117,7 @@ class ProjectSources:
         self.sources = [*self._dependency_files(), *self._pyproject(), *self._setup(), *commands]
         for manifest in (source.manifest for source in self.sources):
             manifest.wants = [own_folders.with_its_own_name(w, folder) for w in manifest.wants]
+            _bound_a_misnamed_torch(manifest)
 
     @contextmanager
     def _reading(self, file: str) -> Iterator[str]:

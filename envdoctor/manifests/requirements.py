@@ -19,6 +19,8 @@ from envdoctor.model.wants import Manifest, Want
 from envdoctor.parse.text import Unreadable, at_most, read_file
 
 _MOST_INCLUDES, _MOST_ENTRIES = 100, 5000
+_RELEASES_OF_THE_PLACEHOLDER = ("0.1.2", "1.0.2")
+"""Those of PyPI's `pytorch`, which tools write into files. They say nothing of torch's version."""
 _INLINE_OPTION = Pattern(
     r"\s+(?:--(?:extra-)?index-url|--find-links|-[fi])[ =]\S+",
     matches=["torch --index-url https://example.org"],
@@ -203,6 +205,8 @@ class InstallReader:
             return
         if want and want.name == "pytorch":
             self._skip(line, "on PyPI the package is called torch")
+            if want.pin not in _RELEASES_OF_THE_PLACEHOLDER:
+                self._manifest.bound_of_pytorch = want.specifier
         elif want:
             extras = tuple(sorted(parsed.extras))
             want = want._replace(extras=extras, editable=bool(parsed.is_editable))

@@ -61,6 +61,8 @@ class Clone(NamedTuple):
     folder: str
     """Where they put it, relative to the project's folder."""
     where: str
+    is_recursive: bool = False
+    """Its submodules are cloned too."""
 
     @property
     def requirement(self) -> str:

@@ -116,6 +116,8 @@ class Manifest:
         """False where the installer is told to prefer older releases."""
         self.problems: list[str] = []
         """The lines that could not be understood."""
+        self.bound_of_pytorch = ""
+        """The specifier of a line that asks pip for torch by conda's name."""
         self.python: str | None = None
         """The version that the file installs."""
         self.brings_python = False

@@ -218,3 +218,25 @@ def test_a_module_that_the_readme_clones_gets_that_command(steps, place, index, 
     files = {"README.md": steps.format(url=url), "net/a.py": "", "main.py": "import blur"}
     (step,) = setup("six\n", *DRY, files=files).finding("package-missing")["remedy"]
     assert step["command"] == (place and f"git clone {url} '{folder}/{place}'")
+
+
+def test_a_clone_keeps_its_submodules(index, setup):
+    index.wheel("six", "1.0", "2020-01-01")
+    readme = "git clone --recurse-submodules https://example.org/blur"
+    files = {"README.md": readme, "main.py": "import blur"}
+    (step,) = setup("six\n", *DRY, files=files).finding("package-missing")["remedy"]
+    assert step["command"].startswith("git clone --recursive https://example.org/blur ")
+
+
+@pytest.mark.parametrize(
+    ("lines", "taken"),
+    [
+        ("pytorch<=1.13.1", "1.13.1"),
+        ("pytorch<2\ntorch==2.3.1", "2.3.1"),
+        ("pytorch==1.0.2", "2.3.1"),
+    ],
+)
+def test_a_bound_for_pytorch_holds_for_torch(lines, taken, torches, setup):
+    run = setup(lines, *DRY, "--gpu", "A100")
+    assert run.packages["torch"] == taken
+    assert run.finding("line-not-understood")

@@ -1,5 +1,6 @@
 """The subfolders that a project installs as packages."""
 
+import shlex
 import subprocess
 import sys
 
@@ -12,7 +13,8 @@ from tests.support.dated_index import commit
 BACKEND = """
 import os, zipfile
 def build_editable(wheel_directory, config_settings=None, metadata_directory=None):
-    assert config_settings == {"editable_mode": "compat"}
+    if config_settings == {"editable_mode": "compat"}:
+        open("linked whole", "w").close()
     return build_wheel(wheel_directory)
 def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
     open("built", "w").close()
@@ -58,7 +60,7 @@ def test_a_fork_that_the_readme_installs_replaces_the_indexs_package(upstream, s
     run = setup("transformers==4.30.0\nuser\n", *YES, files=files)
     assert (run.report["verdict"], run.packages["transformers"]) == ("healthy", "4.0")
     assert run.packages["six"] == "1.0"
-    assert "\nfile:our%20fork\n" in (folder / "envdoctor-lock.txt").read_text()
+    assert "\n-e file:our%20fork\n" in (folder / "envdoctor-lock.txt").read_text()
 
 
 @pytest.mark.parametrize("line", ["-e fork", "./fork"])
@@ -66,13 +68,17 @@ def test_the_lock_file_installs_the_folder_in_another_copy_of_the_project(
     line, upstream, setup, folder, tmp_path
 ):
     setup(line, *YES, files=fork_in("fork"))
-    moved = folder.rename(tmp_path / "moved")
-    for words in (
-        ("venv", "--python", sys.executable, "again"),
-        ("pip", "install", "--python", "again", "--no-deps", "-r", "envdoctor-lock.txt"),
-        ("run", "--no-project", "--python", "again", "train.py"),
-    ):
-        assert subprocess.run([UV, *words], cwd=moved, check=False).returncode == 0
+    moved, again = folder.rename(tmp_path / "moved"), tmp_path / "again"
+    linked = moved / "fork/linked whole"
+    assert linked.exists() == line.startswith("-e")
+    if linked.exists():
+        linked.unlink()
+    subprocess.run([UV, "venv", "--python", sys.executable, again], check=True)
+    lock = (moved / "envdoctor-lock.txt").read_text().replace("THIS_FILE", "envdoctor-lock.txt")
+    for command in (each for each in lock.splitlines() if each.startswith("#   uv ")):
+        subprocess.run([UV, *shlex.split(command)[2:], "--python", again], cwd=moved, check=True)
+    subprocess.run([again / "bin/python", "train.py"], cwd=moved, check=True)
+    assert linked.exists() == line.startswith("-e")
 
 
 def test_a_dry_run_lists_the_folders_build_and_does_not_run_it(upstream, setup, folder):
@@ -87,7 +93,23 @@ def test_a_folders_bound_holds_for_a_package_that_is_there_already(upstream, set
 
 
 def test_a_folders_bound_does_not_move_a_pin_of_the_projects(upstream, setup):
-    assert setup("six==60.0\n-e fork\n", *YES, files=fork_in("fork")).packages["six"] == "60.0"
+    run = setup("six==60.0\n-e fork\n", *YES, files=fork_in("fork"))
+    assert run.packages["six"] == "60.0"
+    (unmet,) = run.finding("requirement-conflict")["evidence"]
+    assert unmet == "transformers 4.0 requires six<2; taken: 60.0"
+
+
+@pytest.mark.parametrize("line", ["from toolbox.nets import Net", "from toolbox import Net"])
+def test_the_very_module_and_name_are_taken_from_a_folder(line, upstream, setup):
+    files = {**fork_in("fork"), "fork/src/toolbox/__init__.py": "", "train.py": line}
+    assert setup("./fork\n", *YES, files=files).code == 1
+
+
+def test_a_folder_that_rules_out_the_python_is_installed_by_pip_too(upstream, setup, folder):
+    files = fork_in("fork")
+    files["fork/backend.py"] = BACKEND.replace("Requires-Dist: six<2", "Requires-Python: <3.7")
+    assert setup("./fork\n", *YES, files=files).code == 0
+    assert " --ignore-requires-python -r " in (folder / "envdoctor-lock.txt").read_text()
 
 
 def test_a_folder_that_cannot_be_imported_is_not_healthy(upstream, setup):
@@ -101,11 +123,23 @@ def test_a_folder_without_a_package_is_named_as_such(upstream, setup):
     assert title == "vendor is to come from _vendor/, which holds no package."
 
 
-def test_a_folder_gives_a_valid_name_and_its_pythons(folder):
-    script = "setup(name='My Tool', python_requires='<3.11')"
-    commit(folder, "2024-01-01", {"requirements.txt": "./a\n-e ../..", "a/setup.py": script})
-    needs = read_folder(str(folder))
-    assert ([want.name for want in needs.wants], needs.requires_python) == (["my-tool"], "<3.11")
+@pytest.mark.parametrize(
+    ("projects", "folders", "allowed"),
+    [
+        ("", "<3.8", ""),
+        ("", ">=3.6,<3.8", ">=3.6"),
+        (">=3.8", ">=3.11", ">=3.8,>=3.11"),
+        ("<3.10", "~=3.11", ">=3.11"),
+    ],
+)
+def test_a_folder_gives_a_valid_name_and_its_oldest_python(projects, folders, allowed, folder):
+    files = {
+        "requirements.txt": "./a\n-e ../..",
+        "setup.py": f"setup(python_requires={projects!r})",
+    }
+    files["a/setup.py"] = f"setup(name='My Tool', python_requires={folders!r})"
+    needs = read_folder(str(commit(folder, "2024-01-01", files)))
+    assert ([want.name for want in needs.wants], needs.requires_python) == (["my-tool"], allowed)
 
 
 def folders_of(folder, readme, files):
@@ -136,6 +170,12 @@ def test_each_way_to_install_a_subfolder_gives_it_under_its_own_name(folder, rea
         ("pip install -e libs/tools", {"train.py": "import numpy"}),
         ("pip install -e libs/tools", {"libs/tools/run.py": "import toolbox"}),
         ("pip install -e libs/tools", {"tests/test_a.py": "import toolbox"}),
+        ("pip install -e libs/tools", {"train.py": "import toolbox", "toolbox.py": ""}),
+        ("pip install -e libs/tools", {"a/run.py": "import toolbox", "a/toolbox/__init__.py": ""}),
+        (
+            "pip install -e libs/tools",
+            {"a/run.py": "import toolbox\n'__main__'", "a/toolbox.py": "", "a/__init__.py": ""},
+        ),
         ("You may also `pip install -e libs/tools`.", {"train.py": "import toolbox"}),
         ("pip install -e other/libs/tools", {"train.py": "import toolbox"}),
         (
@@ -146,6 +186,11 @@ def test_each_way_to_install_a_subfolder_gives_it_under_its_own_name(folder, rea
 )
 def test_a_subfolder_that_is_unused_optional_or_compiled_is_not_asked_for(folder, readme, files):
     assert folders_of(folder, readme, files) == []
+
+
+def test_a_module_in_a_package_does_not_hide_a_folders_from_its_neighbours(folder):
+    files = {"a/net.py": "import toolbox", "a/toolbox.py": "", "a/__init__.py": ""}
+    assert folders_of(folder, "pip install -e libs/tools", files) == [("some-tools", "libs/tools")]
 
 
 def test_an_editable_folder_is_never_taken_for_the_indexs_package_of_its_name(folder):

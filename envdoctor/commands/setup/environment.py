@@ -127,6 +127,8 @@ class Installer:
         """The commit of each checkout that was made."""
         self.failures: dict[str, Outcome] = {}
         """How the step of each package ended that could not be installed."""
+        self.options: dict[str, Sequence[str]] = {}
+        """The options of each package's last build."""
 
     def install(self, steps: Steps) -> None:
         """Run the steps that have not been run. Raises UsageError if an essential one fails."""
@@ -139,11 +141,12 @@ class Installer:
             if outcome is None:
                 self._say(step.text)
                 outcome = self.run(step)
+            self.options[step.package] = step.options
             for options in step.second_tries:
                 if outcome.problem and has_run_a_build(outcome):
                     second = self.run(step._replace(options=options))
                     if not second.problem or _has_come_further(second, outcome):
-                        outcome = second
+                        outcome, self.options[step.package] = second, options
             self._note(step, outcome)
 
     def remove(self, steps: Steps, packages: Collection[str]) -> None:

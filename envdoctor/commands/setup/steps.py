@@ -177,8 +177,10 @@ class Steps:
             is_inside = not (path.is_absolute() or {"..", "~"} & set(path.parts))
             is_another = path.name != os.path.basename(needs.folder)
             if path.name == module and is_inside and is_another and clone.url.startswith("http"):
-                branch = [f"--branch={clone.branch}"] if clone.branch else []
-                words = ("git", "clone", *branch, clone.url, str(Path(needs.folder, path)))
+                options = [f"--branch={clone.branch}"] if clone.branch else []
+                if clone.is_recursive:
+                    options.append("--recursive")
+                words = ("git", "clone", *options, clone.url, str(Path(needs.folder, path)))
                 return Step(f"Clone {module}, as {clone.where} does.", self.line(*words))
         return None
 
