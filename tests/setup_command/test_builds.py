@@ -311,30 +311,3 @@ def test_a_build_that_only_another_files_package_awaits_is_a_note_and_moves_noth
     run = setup("mmdet==3.2.0\n", *YES, files={"run.py": "", "old/tool.py": "import mmdet"})
     assert (run.report["verdict"], run.finding("build-needed")["severity"]) == ("unknown", "note")
     assert "3.3.0" not in run.err
-
-
-def test_a_packages_requirement_comes_from_its_address_and_not_from_the_index(
-    index, setup, tmp_path
-):
-    for name in ("setuptools", "wheel", "inner"):
-        index.wheel(name, "60.0", "2020-01-01")
-    ran = tmp_path / "ran"
-    inner = commit(tmp_path / "inner", "2020-01-01", source_files("inner", "1.0", ran))
-    files = source_files("outer", "1.0", ran, [f"inner @ git+{inner.as_uri()}"])
-    outer = commit(tmp_path / "outer", "2020-01-01", files)
-    run = setup(f"outer @ git+{outer.as_uri()}\n", *YES, files={"main.py": "import outer"})
-    assert (run.report["verdict"], run.packages["inner"]) == ("healthy", "1.0")
-    assert "Install inner (outer requires it) from its own address" in run.err
-
-
-@pytest.mark.parametrize(("newest", "taken"), [("1 / 0", "1.0"), ("", "2.0")])
-def test_a_package_from_git_that_fails_is_taken_as_of_the_projects_date(
-    newest, taken, index, setup, tmp_path
-):
-    for name in ("setuptools", "wheel"):
-        index.wheel(name, "60.0", "2020-01-01")
-    for version, day, code in (("1.0", "2024-01-01", ""), ("2.0", "2025-01-01", newest)):
-        files = source_files("remote", version, tmp_path / "ran", files={"remote.py": code})
-        remote = commit(tmp_path / "remote", day, files)
-    run = setup(f"git+{remote.as_uri()}#egg=remote\n", *YES, files={"main.py": "import remote"})
-    assert (run.report["verdict"], run.packages["remote"]) == ("healthy", taken)

@@ -11,6 +11,7 @@ from envdoctor.commands.setup.solving import Solution
 from envdoctor.commands.setup.terms import NoSolution
 from envdoctor.commands.setup.trial import Failure
 from envdoctor.model.versions import numbers
+from envdoctor.model.wants import Want
 from envdoctor.output.progress import status
 
 _MOST_LATER_PYTHONS = 3
@@ -24,11 +25,14 @@ class FreshStart(NamedTuple):
 
 
 def for_failures(
-    old: Solution, failures: Sequence[Failure], unbuilt: Sequence[str]
+    old: Solution,
+    failures: Sequence[Failure],
+    unbuilt: Sequence[str],
+    failing_addresses: Sequence[Want],
 ) -> FreshStart | None:
     """Return the new start that the failures in the main code call for, if there is one.
 
-    `unbuilt` names the packages whose builds have failed.
+    `unbuilt` names the index's packages whose builds have failed.
     """
     main, project = [each for each in failures if each.imported.is_main], old.terms.project
     missed = [
@@ -40,19 +44,14 @@ def for_failures(
         _on_an_older_python(old, main)
         or _with_another_torch(old, main)
         or _on_a_python_with_wheels(old, missed)
-        or _with_commits_of_the_date(old, main)
+        or _with_commits_of_the_date(old, failing_addresses)
     )
 
 
-def _with_commits_of_the_date(old: Solution, failures: Sequence[Failure]) -> FreshStart | None:
+def _with_commits_of_the_date(old: Solution, failing: Sequence[Want]) -> FreshStart | None:
     """Return the start in which the failing packages from git are as of the project's date."""
     project = old.terms.project
-    wants = (need.want for name, need in old.terms.needs.items() if name in old.terms.apart)
-    found = {
-        want.url: dated_commits.address_of_the_date(want, project)
-        for want in wants
-        if any(imported.brings(want.name, each.imported, project) for each in failures)
-    }
+    found = {want.url: dated_commits.address_of_the_date(want, project) for want in failing}
     dated = {url: other for url, other in found.items() if url and other}
     new = _resolved(project._replace(dated_addresses=dated)) if dated else None
     why = f"A package from git fails, and it has changed since {project.date.day}."

@@ -10,6 +10,7 @@ from envdoctor.commands.errors import UsageError
 from envdoctor.commands.settings import Settings
 from envdoctor.commands.setup import (
     conditional,
+    dated_commits,
     earlier_releases,
     environment,
     final_check,
@@ -19,21 +20,25 @@ from envdoctor.commands.setup import (
     reports,
     solving,
     trial,
+    unseen_requirements,
     usage,
 )
 from envdoctor.commands.setup.retries import Advisor
 from envdoctor.commands.setup.solving import Solution
 from envdoctor.commands.setup.steps import Steps
 from envdoctor.commands.setup.terms import NoSolution
+from envdoctor.commands.setup.unseen_requirements import Lack, Unmet
 from envdoctor.findings.interpreters import WRONG_INTERPRETER
 from envdoctor.findings.runtimes import RUNTIME_CPU_ONLY
 from envdoctor.host.files import describe_error
 from envdoctor.model.diagnosis import Step
 from envdoctor.model.snapshot import Snapshot
+from envdoctor.model.wants import Want
 from envdoctor.output.progress import status
 from envdoctor.report import Report
 
 _MOST_RETRIES = 5
+_MOST_ROUNDS_OF_REQUIREMENTS = 12
 _SECONDS_FOR_THE_CHECK = 120
 
 
@@ -67,6 +72,12 @@ class _Attempt(NamedTuple):
         return sum(each.imported.is_main for each in self.failures), len(self.failures)
 
     @property
+    def from_addresses(self) -> set[str]:
+        """The installed packages that have come from a folder or a URL, by their real names."""
+        installed = self.snapshot.distributions.get() or ()
+        return {each.name for each in installed if not each.from_index}
+
+    @property
     def advisor(self) -> Advisor:
         """What reads these failures."""
         return Advisor(self.solution, self.snapshot)
@@ -80,6 +91,7 @@ class Installation:
         self._project = solution.terms.project
         self._installer = environment.Installer(self._project, dialogue.say)
         self._edits: list[Step] = []
+        self._tried_requirements: set[tuple[Want, Lack]] = set()
 
     def carry_out(self, ignore: Collection[str]) -> Report:
         """Install, try, write the lock file, and return the report. Raises UsageError."""
@@ -89,6 +101,7 @@ class Installation:
             checked = final_check.judge(attempt.solution, attempt.snapshot, builds, ignore)
             seen = list(leftovers.seen(attempt.solution, attempt.failures, builds, attempt.advisor))
             seen += leftovers.by_stand_ins(attempt.solution, attempt.failures, self._edits)
+            seen += leftovers.of_unmet_requirements(attempt.solution, attempt.snapshot)
             path = lock.write(attempt.solution, self._installer, self._edits)
         shown = reports.Trial(seen, attempt.failures)
         return reports.result(attempt.solution, checked, shown, self._edits, path, ignore)
@@ -96,7 +109,9 @@ class Installation:
     def _with_a_fresh_start(self, attempt: _Attempt, ignore: Collection[str]) -> _Attempt:
         """Return the attempt of a new start, if the failures call for one and less fails in it."""
         say = self._dialogue.say
-        start = fresh_starts.for_failures(attempt.solution, attempt.failures, attempt.unbuilt)
+        old, failures, builds = attempt.solution, attempt.failures, self._installer.failures
+        addresses = list(dated_commits.failing_addresses(old, attempt.snapshot, failures, builds))
+        start = fresh_starts.for_failures(old, failures, attempt.unbuilt, addresses)
         if start is None:
             return attempt
         say(f"{start.why} So the project was resolved anew.")
@@ -193,21 +208,61 @@ class Installation:
         retried = self._attempt(solution, old)
         if retried.faults < attempt.faults:
             return retried
-        self._dialogue.say("That has not helped, so the change is undone.")
-        return self._attempt(old, solution)
+        return self._undo(retried, attempt, "That has not helped, so the change is undone.")
+
+    def _undo(self, retried: _Attempt, earlier: _Attempt, why: str) -> _Attempt:
+        """Bring the environment back to an earlier attempt's solution."""
+        self._dialogue.say(why)
+        added = retried.solution.terms.apart - earlier.solution.terms.apart
+        if added:
+            real_names = retried.from_addresses - earlier.from_addresses
+            self._installer.remove(Steps(retried.solution), added | real_names)
+        return self._attempt(earlier.solution, retried.solution)
 
     def _advised_attempt(self) -> _Attempt:
         """Install and retry. A retry after which more imports fail is undone."""
-        attempt = self._attempt(self._first)
+        attempt = self._with_unseen_requirements(self._attempt(self._first))
         for _ in range(_MOST_RETRIES):
             solution = self._next_solution(attempt)
             if solution is None:
                 break
-            retried = self._attempt(solution, attempt.solution)
+            retried = self._with_unseen_requirements(self._attempt(solution, attempt.solution))
             if retried.rank > attempt.rank:
-                self._dialogue.say("More imports fail now, so that change is undone.")
-                return self._attempt(attempt.solution, solution)
+                why = "More imports fail now, so that change is undone."
+                return self._undo(retried, attempt, why)
             attempt = retried
+        return attempt
+
+    def _with_unseen_requirements(self, attempt: _Attempt) -> _Attempt:
+        """Try each requirement that only the install has shown once, the missing packages first."""
+        tried = self._tried_requirements
+        for _ in range(_MOST_ROUNDS_OF_REQUIREMENTS):
+            unmet = unseen_requirements.unmet(attempt.solution, attempt.snapshot)
+            new = [each for each in unmet if (each.want, each.lack) not in tried]
+            groups = ([each for each in new if each.lack is lack] for lack in Lack)
+            group = next(filter(None, groups), None)
+            if group is None:
+                break
+            tried.update((each.want, each.lack) for each in group)
+            attempt = self._meeting(group, attempt)
+        return attempt
+
+    def _meeting(self, requirements: Sequence[Unmet], attempt: _Attempt) -> _Attempt:
+        """Return the attempt with those of some requirements with which no more fails."""
+        old = attempt.solution
+        solution = unseen_requirements.solution_with(requirements, old)
+        if list(Steps(solution).installs()) == list(Steps(old).installs()):
+            return attempt._replace(solution=solution)  # It may leave another package to `fix`.
+        if not self._is_agreed(old, solution):
+            return attempt
+        installed = old.versions.keys() - self._installer.failures.keys()
+        retried = self._attempt(solution, old)
+        if retried.rank <= attempt.rank and installed.isdisjoint(self._installer.failures):
+            return retried
+        attempt = self._undo(retried, attempt, "More fails now, so that change is undone.")
+        if len(requirements) > 1:
+            for half in unseen_requirements.halves(requirements):
+                attempt = self._meeting(half, attempt)
         return attempt
 
     def _attempt(self, solution: Solution, previous: Solution | None = None) -> _Attempt:
@@ -261,7 +316,6 @@ class Installation:
         """Return the solution that an attempt calls for, if there is one and the user agrees."""
         old, changed = attempt.solution, attempt.solution.to_change()
         advisor = Advisor(changed, attempt.snapshot)
-        advisor.add_unseen_requirements()
         advisor.add_build_tools(self._installer.failures)
         if changed.terms.question() == old.terms.question():
             advisor.advise([each for each in attempt.failures if not each.needs_network])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Callable, Iterable, Iterator, Mapping, Sequence
 
-from envdoctor.commands.setup import imported, own_builds, stand_ins, usage
+from envdoctor.commands.setup import imported, own_builds, stand_ins, unseen_requirements, usage
 from envdoctor.commands.setup.environment import has_run_a_build
 from envdoctor.commands.setup.resolver import causes_in
 from envdoctor.commands.setup.retries import Advisor
@@ -24,6 +24,7 @@ from envdoctor.knowledge.names import PYTHON, Answer
 from envdoctor.manifests.own_folders import holds_a_package
 from envdoctor.model.diagnosis import ERROR, NOTE, WARNING, Finding, Step
 from envdoctor.model.needs import ThirdPartyImport
+from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.wants import Want
 from envdoctor.model.wording import count
 
@@ -55,6 +56,11 @@ def seen(
     reported = {each.error for each in main}
     others = [each for each in failures if each.error not in reported]
     yield from map(usage.beside_the_main_code, _failed_imports(solution, others, builds, advisor))
+
+
+def of_unmet_requirements(solution: Solution, snapshot: Snapshot) -> Iterator[Finding]:
+    """Yield the findings on the requirements that only the install showed, and that stay unmet."""
+    return _by_use_of_their_packages(unseen_requirements.findings(solution, snapshot), solution)
 
 
 def by_stand_ins(

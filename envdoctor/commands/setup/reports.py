@@ -6,7 +6,7 @@ import itertools
 import os
 from typing import Collection, Iterable, Iterator, NamedTuple, Sequence
 
-from envdoctor.commands.setup import imported, leftovers, usage
+from envdoctor.commands.setup import checkouts, imported, leftovers, usage
 from envdoctor.commands.setup.dates import ProjectDate, today
 from envdoctor.commands.setup.project import Project
 from envdoctor.commands.setup.solving import Solution
@@ -215,17 +215,22 @@ def _plan(solution: Solution, steps: Iterable[Step], notes: Iterable[str]) -> Pl
 
 def _changes(solution: Solution) -> dict[str, str]:
     """Return, for each package that is not as the project asks, what it is and why."""
-    terms, changes = solution.terms, {}
+    terms, project, changes = solution.terms, solution.terms.project, {}
     versions = {name: release.version for name, release in solution.releases.items()}
     versions.update(Steps(solution).torch_pins())
-    bounded = {each.want.name for each in terms.project.needs.optional if each.want.specifier}
+    bounded = {each.want.name for each in project.needs.optional if each.want.specifier}
     for name, need in terms.needs.items():
         want, version = need.want, versions.get(name)
         is_the_projects = need.origin or (want.specifier and name in bounded)
-        if not is_the_projects or name in terms.left_out:
+        is_dated = want.url in project.dated_addresses.values()
+        checkout = checkouts.of_git_address(want, project.environment) if is_dated else None
+        if not (is_the_projects or checkout) or name in terms.left_out:
             continue
         asked = f"{want} ({want.where})"
-        if name in terms.replaced:
+        if checkout:
+            why = f"it is the last of {project.date.day}, and the newest fails"
+            changes[name] = f"{asked} -> commit {checkout.revision}: {why}"
+        elif name in terms.replaced:
             changes[name] = f"{asked} -> {terms.replaced[name]}, which has the same module"
         elif name in terms.other_builds:
             changes[name] = f"{asked} -> another build: {terms.other_builds[name]}"

@@ -18,7 +18,7 @@ from envdoctor.model.diagnosis import Diagnosis, Step
 from envdoctor.model.imports import FailedImport, Pair
 from envdoctor.model.needs import ThirdPartyImport
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.model.versions import is_satisfiable, joined, normal_name, numbers, satisfies
+from envdoctor.model.versions import joined, normal_name, numbers, satisfies
 from envdoctor.model.wants import Want
 from envdoctor.plan import renamed_modules
 from envdoctor.queries.import_errors import demands_in
@@ -34,28 +34,6 @@ class Advisor:
     def __init__(self, solution: Solution, snapshot: Snapshot) -> None:
         self._solution, self._snapshot = solution, snapshot
         self._terms, self._matrix = solution.terms, solution.terms.project.matrix
-
-    def add_unseen_requirements(self) -> None:
-        """Ask for what the packages from addresses and unread archives turn out to require."""
-        terms = self._terms
-        unread, bare = {*terms.apart, *terms.sources}, terms.project.needs.without_requirements
-        installed = self._snapshot.distributions.get() or ()
-        # What has come from an address may have another name than the project gave it.
-        users = [each for each in installed if each.name in unread or not each.from_index]
-        for user in (each for each in users if each.name not in bare):
-            for needed, specifier in user.dependencies:
-                url, where = user.address_of(needed), f"{user.name} requires it"
-                self._meet(Want(needed, specifier, where=where, url=url))
-
-    def _meet(self, want: Want) -> None:
-        """Add a required package, or bound the present one if all that is asked for allows that."""
-        terms, present = self._terms, self._solution.releases.get(want.name)
-        if present is None and want.name not in terms.absent:
-            terms.add(want)
-        elif present and not satisfies(present.version, want.specifier):
-            is_allowed = is_satisfiable(joined(terms.specifier(want.name), want.specifier))
-            if is_allowed and not terms.project.is_of_torch(want.name):
-                name_bounds.move(terms, want.name, want.specifier, want.where)
 
     def add_build_tools(self, builds: Mapping[str, Outcome]) -> None:
         """Ask for the module that each failed build has missed. Its second try can then see it."""
@@ -310,7 +288,7 @@ class Advisor:
 
         That plan also mends whatever else is wrong with the environment.
         """
-        concerned = self._concerned(failure)
+        concerned = self.concerned(failure)
         explanation = self.explanation(failure) if concerned else None
         if explanation and explanation.findings:
             planned = _requirements_in(explanation.plan.steps)
@@ -320,7 +298,7 @@ class Advisor:
             why = f"importing {failure.imported.module} has failed with {words}"
             self._take_bounds(bounds, cause.title if cause.package else why)
 
-    def _concerned(self, failure: Failure) -> set[str]:
+    def concerned(self, failure: Failure) -> set[str]:
         """Return the packages that a failure went through or lacks, and those that they require."""
         modules = [failure.imported.module, failure.lacking[0] if failure.lacking else ""]
         names = {*self._packages_in(failure), *filter(None, map(self._owner, modules))}

@@ -147,6 +147,14 @@ class Terms:
         if self._is_apart(want):
             self.apart.add(want.name)
 
+    def take_from_address(self, want: Want) -> None:
+        """Install a package from a want's address, in place of the index's release."""
+        origin = self.needs[want.name].origin if want.name in self.needs else None
+        self.needs[want.name] = Need(self._dated(want), origin)
+        self.apart.add(want.name)
+        for of_the_index in (self.sources, self.bounds, self.reasons):
+            of_the_index.pop(want.name, None)
+
     def _dated(self, want: Want) -> Want:
         """Return a want with the commit of the project's date, if that is to be taken."""
         return want._replace(url=self.project.dated_addresses.get(want.url or "", want.url))
