@@ -145,6 +145,13 @@ def test_an_edit_that_no_command_can_make_holds_up_the_build(code, platform, tmp
     assert not any("sed " in (step.command or "") for step in steps)
 
 
+@pytest.mark.parametrize(("driver", "is_edited"), [(None, True), ("580.65.06", False)])
+def test_a_test_for_a_gpu_is_dropped_where_none_is_in_sight(driver, is_edited, tmp_path):
+    write(tmp_path, "with_cuda = torch.cuda.is_available() and CUDA_HOME is not None")
+    run_edits(judge(tmp_path, driver=driver, **NEW))
+    assert ("with_cuda = CUDA_HOME" in (tmp_path / "setup.py").read_text()) == is_edited
+
+
 def test_a_rebuild_is_edited_for_the_torch_that_the_plan_brings(tmp_path):
     write(tmp_path, files={"op.cu": DISPATCH})
     source = Source(SourceKind.EDITABLE, str(tmp_path))

@@ -53,10 +53,11 @@ def _no_source_seen(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
 
 SOURCE_OUTDATED = FindingType(
     "source-outdated",
-    """An extension's sources were written for an earlier torch or for earlier GPUs.
+    """An extension's sources were written for an earlier torch, or for another machine.
 
     torch has removed C++ names such as AT_CHECK and THC/THC.h, and it needs a later C++ standard
-    than old build scripts fix. A script that fixes its archs ignores TORCH_CUDA_ARCH_LIST.
+    than old build scripts fix. A script that fixes its archs ignores TORCH_CUDA_ARCH_LIST, and one
+    that tests for a GPU compiles no GPU code in `docker build`.
     envdoctor reads the files that a folder's setup.py compiles, and its plan edits them.
     """,
     topic="the sources against torch and the GPU",
@@ -77,9 +78,8 @@ def _outdated_source_seen(snapshot: Snapshot, matrix: Matrix) -> Iterator[Findin
         more = f", and {count(len(others), 'other place')}" if others else ""
         evidence.append(f"{first.what}: {first.file} line {first.line}{more}")
     if unfit:
-        torch = f"torch {public(snapshot.torch.value.version)}"
-        what = f"{torch} and this GPU" if any(each.edit.sets_archs for each in unfit) else torch
-        title = f"The sources of {snapshot.build.name} are too old for {what}."
+        torch = public(snapshot.torch.value.version)
+        title = f"The sources of {snapshot.build.name} need edits to build here with torch {torch}."
         yield SOURCE_OUTDATED.error(title, evidence=evidence)
 
 

@@ -127,6 +127,7 @@ class SourceEdit(NamedTuple):
     torch: str = ""
     in_script: bool = False
     sets_archs: bool = False
+    without_gpu: bool = False
     only: str = ""
     unless: str = ""
 

@@ -31,16 +31,26 @@ class Unfit(NamedTuple):
 
 def unfit_in(folder: str, snapshot: Snapshot, matrix: Matrix) -> list[Unfit]:
     """Return what has to change in a folder's sources before its build can work here."""
-    tools, torch = snapshot.build_tools.get(), numeric_part(snapshot.torch.value.version)
+    tools = snapshot.build_tools.get()
     in_folder = [each for each in tools.dated_code if each.folder == folder] if tools else []
     unfit = []
     for edit in matrix.extensions.source_edits():
         places = [each for each in in_folder if each.what == edit.name]
-        if not (places and satisfies(torch, edit.torch)):
-            continue
-        if not edit.sets_archs or _are_unfit(_archs_in(places), snapshot, matrix):
+        if places and _is_needed(edit, places, snapshot, matrix):
             unfit.append(Unfit(edit, places))
     return unfit
+
+
+def _is_needed(
+    edit: SourceEdit, places: Sequence[DatedCode], snapshot: Snapshot, matrix: Matrix
+) -> bool:
+    """Whether a build with this torch, on this machine, needs an edit of these places."""
+    torch = snapshot.torch.value
+    if edit.sets_archs:
+        return _are_unfit(_archs_in(places), snapshot, matrix)
+    if edit.without_gpu:
+        return torch.backend == "cuda" and snapshot.gpus.absent
+    return bool(satisfies(numeric_part(torch.version), edit.torch))
 
 
 def _archs_in(places: Sequence[DatedCode]) -> list[str]:
