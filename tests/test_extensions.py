@@ -154,9 +154,10 @@ def test_every_way_of_installing_is_found(way, torch, env, tmp_path, monkeypatch
     elif way == "finder":
         env.write("__editable___ops_finder.py", f"MAPPING = {{'ops': {str(project / 'ops')!r}}}")
         env.write("ops.pth", "import __editable___ops_finder")
-        env.record("ops", "1.2")
+        env.record("my_ops", "1.2")
+        env.write("my_ops-1.2.dist-info/top_level.txt", "ops\n")
         origin = {"url": project.as_uri(), "dir_info": {"editable": True}}
-        env.write("ops-1.2.dist-info/direct_url.json", json.dumps(origin))
+        env.write("my_ops-1.2.dist-info/direct_url.json", json.dumps(origin))
     elif way != "module":
         env.write("easy-install.pth", str(site))
     if way == "develop":
@@ -165,7 +166,7 @@ def test_every_way_of_installing_is_found(way, torch, env, tmp_path, monkeypatch
         (project / "my_ops.egg-info/PKG-INFO").write_text("Name: my_ops\nVersion: 1.2\n")
 
     report = check()
-    label = {"egg": "my-ops 1.2", "develop": "my-ops 1.2", "finder": "ops 1.2"}.get(way, "ops")
+    label = "my-ops 1.2" if way in ("egg", "develop", "finder") else "ops"
     assert [extension.label for extension in report.snapshot.extensions.value] == [label]
     assert (loud(report), report.plan.remaining) == (["error extension-arch-missing"], ())
     *_, clean, build = ("", *report.plan.commands)

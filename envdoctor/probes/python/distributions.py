@@ -227,7 +227,16 @@ class InstalledDistributions:
                 egg_info = Distribution(version, path)
                 return name, self._record_for_folder(name, folder) or egg_info
         name = normal_name(module)
+        if module in self.interpreter.editables and self.find(name) is None:
+            name = next(filter(lambda each: self._links(each, module), self.names()), name)
         return name, self._record_for_folder(name, folder)
+
+    def _links(self, name: str, module: str) -> bool:
+        """Whether a package is an editable install that has a module."""
+        record = self.find(name)
+        if record is None or module not in record.read("top_level.txt").split():
+            return False
+        return _EDITABLE.search(record.read("direct_url.json")) is not None
 
     def _record_for_folder(self, name: str, folder: str) -> Distribution | None:
         """Return a package's record if it lies in this folder, or is of an editable install."""
