@@ -141,7 +141,7 @@ def test_what_would_not_build_is_mended(case, tmp_path):
 )
 def test_an_edit_that_no_command_can_make_holds_up_the_build(code, platform, tmp_path):
     steps = judge(write(tmp_path, files={"op.cu": code}), platform=platform, **NEW).plan.steps
-    assert any(step.blocks and step.text.startswith("In op.cu, ") for step in steps)
+    assert any(step.blocks and step.text.startswith("In op.cu: ") for step in steps)
     assert not any("sed " in (step.command or "") for step in steps)
 
 

@@ -18,13 +18,14 @@ _ANY_ENCODING = {"LC_ALL": "C"}
 
 
 def steps_for(folder: str, snapshot: Snapshot, matrix: Matrix) -> list[Step]:
-    """Return the steps for a folder. No command is given unless commands can do all of them."""
+    """Return the commands that edit a folder, or else one step for what they cannot do."""
     unfit = unfit_in(folder, snapshot, matrix)
-    is_linux = snapshot.platform.value.system == "linux"
-    if not is_linux or any(each.edit.replacement is None for each in unfit):
-        return [_by_hand(each) for each in unfit]
     if not unfit:
         return []
+    has_gnu_sed = snapshot.platform.value.system == "linux"
+    by_hand = [each for each in unfit if not has_gnu_sed or each.edit.replacement is None]
+    if by_hand:
+        return [Step(f"In {', '.join(_files_of(by_hand))}: {_advice(by_hand)}.", blocks=True)]
     files = _files_of(unfit)
     # Copies beside the sources would be compiled by a script that takes `*.c*`.
     copy = f"sources-before-torch-{minor(snapshot.torch.value.version)}.tar"
@@ -32,10 +33,9 @@ def steps_for(folder: str, snapshot: Snapshot, matrix: Matrix) -> list[Step]:
     expressions = [f"s%{each.edit.pattern}%{each.edit.replacement}%g" for each in unfit]
     options = (word for expression in expressions for word in ("-e", expression))
     change = shell.run(snapshot, _ANY_ENCODING, *_SED, *options, "--", *files)
-    advice = "; ".join(each.edit.advice for each in unfit)
     steps = {
         f"Keep a copy of {count(len(files), 'file')} of the project.": save,
-        f"Edit the project's sources: {advice}.": change,
+        f"Edit the project's sources: {_advice(unfit)}.": change,
     }
     return [
         shell.runnable_step(text, shell.within(snapshot, folder, command))
@@ -43,9 +43,9 @@ def steps_for(folder: str, snapshot: Snapshot, matrix: Matrix) -> list[Step]:
     ]
 
 
-def _by_hand(unfit: Unfit) -> Step:
-    """Return the step that leaves one edit to the user."""
-    return Step(f"In {', '.join(_files_of([unfit]))}, {unfit.edit.advice}.", blocks=True)
+def _advice(unfit: Sequence[Unfit]) -> str:
+    """Return the edits in words."""
+    return "; ".join(each.edit.advice for each in unfit)
 
 
 def _files_of(unfit: Sequence[Unfit]) -> list[str]:

@@ -149,6 +149,7 @@ OLD_KERNEL = """#include <ATen/ATen.h>
 extern THCState *state;
 void old(at::Tensor x) {
   AT_CHECK(x.type().is_cuda(), "on the CPU");
+  CHECK_EQ(x.dim(), 1);
   cudaStream_t stream = THCState_getCurrentStream(state);
   THCudaFree(state, THCudaMalloc(state, THCCeilDiv(x.numel(), 512L)));
   AT_DISPATCH_FLOATING_TYPES(x.type(), "old", [&] { x.data_ptr<scalar_t>(); });
