@@ -115,6 +115,7 @@ def test_a_requirement_with_an_address_is_not_asked_of_the_index(env, doctor):
         ("apex", "--build apex"),
         ("mmcv>=2", "--build 'mmcv>=2'"),
         ("detectron2 @ git+https://example.org/d2", "--build git+https://example.org/d2"),
+        ("flash-attn @ https://example.org/flash_attn-2.8-py3-none-any.whl", None),
         ("mmcv<2", None),
         ("deepspeed", None),
     ],
@@ -125,10 +126,11 @@ def test_a_missing_extension_that_a_plain_install_cannot_bring_is_built(line, en
     assert command.endswith(ending) if ending else "pip install" in command
 
 
-def test_the_plan_of_a_build_does_not_ask_for_that_build_again(env, doctor):
-    install(env, "diffusers", "9.0", "detectron2")
-    plan = doctor("--python", env.python, "--build", "detectron2", "--json").report["plan"]
-    assert any("detectron2.git" in command for command in plan["commands"])
+@pytest.mark.parametrize("line", ["detectron2", "detectron2 @ git+https://example.org/fork.git"])
+def test_the_plan_of_a_build_does_not_ask_for_that_build_again(line, env, doctor):
+    install(env, "diffusers", "9.0", line)
+    plan = doctor("--python", env.python, "--build", line.split()[-1], "--json").report["plan"]
+    assert any("git+https://" in command for command in plan["commands"])
     assert not any("envdoctor fix" in command for command in plan["commands"])
 
 

@@ -40,8 +40,9 @@ def judge(folder, **options):
 
 
 def run_edits(found):
-    for command in found.plan.commands[:-1]:
-        subprocess.run(command, shell=True, check=True)
+    for command in found.plan.commands:
+        if " tar " in command or " sed " in command:
+            subprocess.run(command, shell=True, check=True)
 
 
 def sed(edit, text):
@@ -82,9 +83,12 @@ def test_the_plan_saves_and_edits_files_as_people_have_them(tmp_path):
     assert all(step.program for step in found.plan.steps)
     run_edits(found)
     assert (folder / "src/-op.cu").read_bytes() == code.replace(b"type()", b"scalar_type()")
-    with tarfile.open(folder / "sources-before-torch-2.8.tar") as copy:
+    with tarfile.open(folder / "sources-before-edits.tar") as copy:
         assert copy.extractfile("src/-op.cu").read() == code
     assert loud(judge(folder, **NEW)) == []
+    run_edits(found)
+    with tarfile.open(folder / "sources-before-edits.tar.~1~") as first_copy:
+        assert first_copy.extractfile("src/-op.cu").read() == code
 
 
 @pytest.mark.parametrize(("torch", "is_old"), [("2.5.1+cu124", False), ("2.6.0+cu124", True)])
@@ -93,6 +97,14 @@ def test_an_edit_is_made_only_for_a_torch_that_needs_it(torch, is_old, tmp_path)
     assert len(found.plan.commands) == (3 if is_old else 1)
 
 
+PORTED = """#if TORCH_VERSION_MAJOR == 1
+#include <THC/THC.h>
+#else
+#define THCCeilDiv(a, b) (((a) + (b) - 1) / (b))
+#endif
+int n = THCCeilDiv(4, 2);
+"""
+USES_OWN_MACRO = '#include "a/b.h"\nCHECK_EQ(a, b);'
 SOUND = {
     "a comment": ("['op.cu']  # -std=c++11", {"op.cu": f"/* AT_CHECK(a);\n*/ // {DISPATCH}"}),
     "a condition": ("['op.cu']", {"op.cu": f"#if TORCH_VERSION_MAJOR < 2\n{DISPATCH}#endif\n"}),
@@ -103,7 +115,19 @@ SOUND = {
     "a header that is not included": ("glob('src/*.cu')", {"src/a.cu": "", "src/b.h": DISPATCH}),
     "a folder that is not listed": ("glob('src/*.cu')", {"src/old/a.cu": DISPATCH}),
     "another project": ("glob('a/**/*.cu')", {"a/b/setup.py": "", "a/b/c.cu": DISPATCH}),
-    "a standard by version": ("['-std=c++14'] if old else ['-std=c++17']", {}),
+    "a standard by version": ("['-std=c++14'] if version < 2 else ['-std=c++17']", {}),
+    "a standard for ROCm": ("if HIP_BUILD:\n    flags = [\n        '-std=c++14']", {}),
+    "a standard for plain C++": (
+        "setuptools.Extension('a', extra_compile_args=['-std=c++11'])",
+        {},
+    ),
+    "a port": ("['op.cu']", {"op.cu": PORTED}),
+    "a macro in a subfolder": ("['op.cu']", {"op.cu": USES_OWN_MACRO, "a/b.h": "#define CHECK_EQ"}),
+    "a quote as a character": ("['op.cu']", {"op.cu": """char q = '"'; // AT_CHECK("a");"""}),
+    "a file above the listed folder": ("glob('a/*.cu')", {"a/b.cu": "", "c.cu": DISPATCH}),
+    "a listing of other files": ("['op.cu', glob('*.txt')]", {"op.cu": "", "b.cu": DISPATCH}),
+    "a computed arch list": ("environ['TORCH_CUDA_ARCH_LIST'] = '7.0;' + more", {}),
+    "a script that Python cannot read": ("print '-std=c++11'", {}),
     "archs that fit": ("environ['TORCH_CUDA_ARCH_LIST'] = '7.0;8.6+PTX'", {}),
     "archs by version": ("if version.cuda < '12': ['-gencode', 'arch=compute_35,code=sm_35']", {}),
 }
@@ -120,6 +144,10 @@ OLD = {
     "a listed folder": ("glob(join('a', 'b', '*.cu'))", {"a/b/c.cu": DISPATCH}),
     "its subfolder": ("glob(join('a', '**', '*.cu'))", {"a/b/c.cu": DISPATCH}),
     "a header": ("['op.cu', 'inc']", {"op.cu": '#include "a.h"', "inc/a.h": GUARDED}),
+    "a header's header": ("['a/b.cu']", {"a/b.cu": '#include "c/d.h"', "a/c/d.h": DISPATCH}),
+    "below a comment": ("['op.cu']", {"op.cu": f"// AT_DISPATCH_ALL_TYPES(\n{DISPATCH}"}),
+    "one old standard": ("{'cxx': ['-std=c++17'], 'nvcc': ['-std=c++14']}", {}),
+    "archs anywhere": ("{'a': '-gencode=arch=compute_70,code=sm_70'  # V100\n}", {}),
     "THC": ("['op.cu']", {"op.cu": "#include <THC/THC.h>\nextern THCState *s;\nTHCudaCheck(e);"}),
     "a dropped arch": ("environ['TORCH_CUDA_ARCH_LIST'] = '3.7+PTX;7.5'", {}),
     "archs without the GPU's": ("['-gencode', 'arch=compute_75,code=sm_75']", {}),
@@ -135,14 +163,38 @@ def test_what_would_not_build_is_mended(case, tmp_path):
     compile((tmp_path / "setup.py").read_text(), "setup.py", "exec")
 
 
-@pytest.mark.parametrize(
-    ("code", "platform"),
-    [("#include <THC/THC.h>\nTHCudaBlas_Sgemm(s);", "linux-x86_64"), (DISPATCH, "windows-x86_64")],
-)
-def test_an_edit_that_no_command_can_make_holds_up_the_build(code, platform, tmp_path):
-    steps = judge(write(tmp_path, files={"op.cu": code}), platform=platform, **NEW).plan.steps
-    assert any(step.blocks and step.text.startswith("In op.cu: ") for step in steps)
-    assert not any("sed " in (step.command or "") for step in steps)
+BY_HAND = {
+    "BLAS": ("#include <THC/THC.h>\nTHCudaBlas_Sgemm(s);", "linux-x86_64"),
+    "a parameter": ("#include <THC/THC.h>\nvoid f(THCState *s = 0) { g(); }", "linux-x86_64"),
+    "another header": ("#include <THC/THCGeneral.h>", "linux-x86_64"),
+    "Windows": (DISPATCH, "windows-x86_64"),
+}
+
+
+@pytest.mark.parametrize("case", BY_HAND)
+def test_an_edit_that_no_command_makes_is_named_and_stays_a_finding(case, tmp_path):
+    code, platform = BY_HAND[case]
+    found = judge(write(tmp_path, files={"op.cu": code}), platform=platform, **NEW)
+    [step] = [step for step in found.plan.steps if step.text.startswith("In op.cu: ")]
+    assert (step.command, step.blocks) == (None, False)
+    run_edits(found)
+    assert "error source-outdated" in loud(judge(tmp_path, platform=platform, **NEW))
+
+
+def test_code_for_one_gpu_alone_is_left_to_the_user(tmp_path):
+    found = judge(write(tmp_path, "['-gencode=arch=compute_90a,code=sm_90a']"), **NEW)
+    assert (loud(found), len(found.plan.commands)) == (["error source-outdated"], 1)
+
+
+def test_a_link_is_followed_only_within_the_folder(tmp_path):
+    folder = write(tmp_path / "ops", "['a.cu', 'b.cu']", {"real/a.cu": DISPATCH})
+    (tmp_path / "b.cu").write_text(DISPATCH)
+    (folder / "a.cu").symlink_to("real/a.cu")
+    (folder / "b.cu").symlink_to("../b.cu")
+    run_edits(judge(folder, **NEW))
+    assert (folder / "a.cu").is_symlink()
+    assert "scalar_type" in (folder / "a.cu").read_text()
+    assert (folder / "b.cu").read_text() == DISPATCH
 
 
 @pytest.mark.parametrize(("driver", "is_edited"), [(None, True), ("580.65.06", False)])

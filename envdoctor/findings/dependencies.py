@@ -82,8 +82,9 @@ def _problem(
     title, evidence = f"{first}, {found}.", first_few([str(each) for each in others])
     if name in matrix.companions:  # The planner knows which one fits this torch.
         return kind.finding(severity, title, [effect], evidence, package=name)
-    is_being_built = snapshot.build is not None and snapshot.build.name == name
-    if is_being_built:  # The plan ends with that build.
+    build = snapshot.build
+    if build and (build.name == name or build.source.place == first.by.address_of(name)):
+        # The plan ends with that build.
         return kind.note(title, evidence=evidence, package=first.by.name)
     remedy = [_meet(first, snapshot, matrix)]
     return kind.finding(severity, title, [effect], evidence, remedy, package=first.by.name)
@@ -96,7 +97,8 @@ def _meet(each: Unmet, snapshot: Snapshot, matrix: Matrix) -> Step:
     """
     name, specifier = each.dependency
     address = each.by.address_of(name)
-    if each.installed is None and matrix.extensions.is_built_with_torch(Want(name, specifier)):
+    is_compiled = matrix.extensions.is_built_with_torch(Want(name, specifier))
+    if each.installed is None and is_compiled and ".whl" not in (address or ""):
         options = ("--python", snapshot.python.value.executable) if snapshot.python.known else ()
         source = address or str(each.dependency)
         command = shell.line(snapshot, "envdoctor", "fix", *options, "--build", source)

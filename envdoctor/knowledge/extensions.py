@@ -129,7 +129,9 @@ class SourceEdit(NamedTuple):
     sets_archs: bool = False
     without_gpu: bool = False
     only: str = ""
+    """A pattern that the project's code has to hold too."""
     unless: str = ""
+    """A pattern which shows that the project has provided for this."""
 
 
 class ExtensionTable:

@@ -8,30 +8,40 @@ from envdoctor.installers import shell
 from envdoctor.knowledge.matrix import Matrix
 from envdoctor.model.diagnosis import Step
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.model.versions import minor
 from envdoctor.model.wording import count
 from envdoctor.queries.dated_code import Unfit, unfit_in
 
-_SED = ("sed", "-i", "-Ez", "--follow-symlinks")
+_SAVE = ("tar", "--backup=numbered", "--no-unquote", "-cf", "sources-before-edits.tar")
+"""Copies beside the sources would be compiled by a script that takes `*.c*`."""
+_SED = ("sed", "-i", "-Ez")
 """With -z, GNU sed reads a file as one line, so that a pattern can span several."""
 _ANY_ENCODING = {"LC_ALL": "C"}
 
 
 def steps_for(folder: str, snapshot: Snapshot, matrix: Matrix) -> list[Step]:
-    """Return the commands that edit a folder, or else one step for what they cannot do."""
+    """Return the commands that edit a folder, and one step for what they cannot do.
+
+    That step does not hold up the build, since only a compiler can tell for sure.
+    """
     unfit = unfit_in(folder, snapshot, matrix)
-    if not unfit:
-        return []
-    has_gnu_sed = snapshot.platform.value.system == "linux"
-    by_hand = [each for each in unfit if not has_gnu_sed or each.edit.replacement is None]
+    by_hand = [
+        each
+        for each in unfit
+        if each.edit.replacement is None or snapshot.platform.value.system != "linux"
+    ]
+    by_sed = [each for each in unfit if each not in by_hand]
+    steps = _commands(by_sed, folder, snapshot) if by_sed else []
     if by_hand:
-        return [Step(f"In {', '.join(_files_of(by_hand))}: {_advice(by_hand)}.", blocks=True)]
+        steps.append(Step(f"In {', '.join(_files_of(by_hand))}: {_advice(by_hand)}."))
+    return steps
+
+
+def _commands(unfit: Sequence[Unfit], folder: str, snapshot: Snapshot) -> list[Step]:
+    """Return the steps that save some files, and edit them."""
     files = _files_of(unfit)
-    # Copies beside the sources would be compiled by a script that takes `*.c*`.
-    copy = f"sources-before-torch-{minor(snapshot.torch.value.version)}.tar"
-    save = shell.line(snapshot, "tar", "-chf", copy, "--", *files)
     expressions = [f"s%{each.edit.pattern}%{each.edit.replacement}%g" for each in unfit]
     options = (word for expression in expressions for word in ("-e", expression))
+    save = shell.line(snapshot, *_SAVE, "--", *files)
     change = shell.run(snapshot, _ANY_ENCODING, *_SED, *options, "--", *files)
     steps = {
         f"Keep a copy of {count(len(files), 'file')} of the project.": save,

@@ -17,8 +17,12 @@ _ARCH_LIST_ENTRY = Pattern(
     r"\d+\.\d[af]?(?:\+PTX)?", matches={'"3.7+PTX;5.0"': "3.7+PTX"}, misses=["sm_50"]
 )
 _GENERATED_CODE = Pattern(
-    r"(?<!arch=)(?:sm|compute)_\d+[af]?",
-    matches={"arch=compute_70,code=sm_70": "sm_70", "-arch=sm_60 sm_61": "sm_61"},
+    r"(?<!arch=)(?:sm|compute)_\d+[af]?", matches={"arch=compute_70,code=sm_70": "sm_70"}
+)
+_ARCH_WITH_PTX = Pattern(
+    r"arch[= ](?:sm|compute)_(\d+[af]?)(?![\w,])",
+    matches={"'-arch=sm_60'": "60"},
+    misses=["arch=compute_70,code=sm_70"],
 )
 
 
@@ -33,21 +37,24 @@ def unfit_in(folder: str, snapshot: Snapshot, matrix: Matrix) -> list[Unfit]:
     """Return what has to change in a folder's sources before its build can work here."""
     tools = snapshot.build_tools.get()
     in_folder = [each for each in tools.dated_code if each.folder == folder] if tools else []
+    edits = matrix.extensions.source_edits()
+    about_archs = {edit.name for edit in edits if edit.sets_archs}
+    fixed_archs = _archs_in([each for each in in_folder if each.what in about_archs])
     unfit = []
-    for edit in matrix.extensions.source_edits():
+    for edit in edits:
         places = [each for each in in_folder if each.what == edit.name]
-        if places and _is_needed(edit, places, snapshot, matrix):
+        if places and _is_needed(edit, fixed_archs, snapshot, matrix):
             unfit.append(Unfit(edit, places))
     return unfit
 
 
 def _is_needed(
-    edit: SourceEdit, places: Sequence[DatedCode], snapshot: Snapshot, matrix: Matrix
+    edit: SourceEdit, fixed_archs: Sequence[str], snapshot: Snapshot, matrix: Matrix
 ) -> bool:
-    """Whether a build with this torch, on this machine, needs an edit of these places."""
+    """Whether a build with this torch, on this machine, needs an edit."""
     torch = snapshot.torch.value
     if edit.sets_archs:
-        return _are_unfit(_archs_in(places), snapshot, matrix)
+        return _are_unfit(fixed_archs, snapshot, matrix)
     if edit.without_gpu:
         return torch.backend == "cuda" and snapshot.gpus.absent
     return bool(satisfies(numeric_part(torch.version), edit.torch))
@@ -57,7 +64,8 @@ def _archs_in(places: Sequence[DatedCode]) -> list[str]:
     """Return the GPU code that a script's own arch list or its flags for nvcc ask for."""
     text = " ".join(each.text for each in places)
     listed = archs.from_arch_list(";".join(_ARCH_LIST_ENTRY.findall(text)))
-    return [*listed, *_GENERATED_CODE.findall(text)]
+    with_ptx = (f"compute_{number}" for number in _ARCH_WITH_PTX.findall(text))
+    return [*listed, *_GENERATED_CODE.findall(text), *with_ptx]
 
 
 def _are_unfit(code: Sequence[str], snapshot: Snapshot, matrix: Matrix) -> bool:

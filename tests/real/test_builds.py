@@ -180,6 +180,18 @@ def test_the_working_folder_is_built_so_that_its_package_imports_there(
         subprocess.run([python, "-c", "import tiny"], cwd=folder, check=True)
 
 
+def test_a_linked_package_is_imported_by_its_name_and_not_by_its_folders(
+    project, copy_of, simulate, monkeypatch, capsys
+):
+    (project / "tiny").rename(project / "functions")
+    script = SETUP.replace("packages=", 'package_dir={"tiny": "functions"}, packages=')
+    (project / "setup.py").write_text(script)
+    monkeypatch.setenv("CUDA_HOME", str(prefix("nvcc13")))
+    simulate([RTX_4090], 580)
+    monkeypatch.chdir(project)
+    fix_build(copy_of("torch2.14"), ".", capsys)
+
+
 def outcomes(report):
     return {
         f"{trial.step} {trial.subject}": trial.outcome for trial in report.snapshot.trials.value

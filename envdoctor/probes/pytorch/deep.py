@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import tempfile
-from typing import Any, Callable, Iterator, Sequence
+from typing import Any, Callable, Iterator, Mapping, Sequence
 
 from envdoctor import resources
 from envdoctor.host.files import describe_error
@@ -16,6 +16,7 @@ from envdoctor.model.fact import Fact, failed, known
 from envdoctor.model.snapshot import Snapshot, Trial, TrialOutcome, TrialStep
 from envdoctor.model.sources import IMPORT_ONLY
 from envdoctor.probes.python.imports.starts import main_modules
+from envdoctor.probes.python.interpreter import Interpreter
 from envdoctor.probes.pytorch.extension_libraries import PYTHON_TAG
 
 _GPU_STEPS = (TrialStep.MATMUL, TrialStep.CONVOLUTION, TrialStep.FFT, TrialStep.NVRTC)
@@ -24,24 +25,26 @@ _MOST_STARTS = 100
 
 def run(
     snapshot: Snapshot,
-    path: list[str],
+    examined: Interpreter,
     patience: float,
     progress: Callable[[str], None] | None,
     tries: Sequence[str] = (),
 ) -> Fact[tuple[Trial, ...]]:
     """Import and run torch in the examined Python, and return how each step went.
 
-    `path` is that Python's sys.path, and `patience` the deadline of each step. Without `progress`,
-    torch is only imported, and after it the packages that `tries` names.
+    `patience` is the deadline of each step. Without `progress`, torch is only imported, and after
+    it the packages that `tries` names.
     """
     if not snapshot.torch.known:
         return snapshot.torch.without_value()
     extensions = snapshot.extensions.get() or ()
-    packages = [*map(_describe_for_child, extensions), *_other_packages(snapshot, tries)]
+    linked = {folder: module for module, folder in examined.editables.items()}
+    packages = [_describe_for_child(extension, linked) for extension in extensions]
+    packages += _other_packages(snapshot, tries)
     if progress is None:
         packages = [package for package in packages if package["name"] in tries]
     job = {
-        "path": path,
+        "path": examined.path,
         "import_only": progress is None,
         "expects_gpu": snapshot.torch_backend == "cuda" and bool(snapshot.visible.get()),
         "extensions": packages,
@@ -60,13 +63,17 @@ def run(
     return known(tuple(imports_first), "--deep")
 
 
-def _describe_for_child(extension: Extension) -> dict[str, Any]:
-    """Return an extension's top-level modules and its libraries, as the child's job lists them."""
+def _describe_for_child(extension: Extension, linked: Mapping[str, str]) -> dict[str, Any]:
+    """Return an extension's top-level modules and its libraries, as the child's job lists them.
+
+    `linked` has the module of each folder of an editable install, whose name may be another.
+    """
     modules = []
     files = []
     for library in extension.libraries:
         stem, _, _ = library.file.partition(".")
-        parts = stem.split("/")
+        first, *rest = stem.split("/")
+        parts = [*linked.get(os.path.join(extension.location, first), first).split("."), *rest]
         is_module = PYTHON_TAG.search(library.file) and all(map(str.isidentifier, parts))
         top = parts[0]
         if top.isidentifier() and (is_module or len(parts) > 1) and top not in modules:

@@ -28,7 +28,7 @@ def with_trials(
     from envdoctor.probes.pytorch import deep
 
     patience = _DEEP_PATIENCE * timeout
-    trials = deep.run(snapshot, examined.path, patience, progress, tries)
+    trials = deep.run(snapshot, examined, patience, progress, tries)
     if progress and snapshot.runtimes and not trials.failed:
         from envdoctor.probes.runtimes import devices
 
