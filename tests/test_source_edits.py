@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import envdoctor
 from envdoctor import resources
 from envdoctor.commands.diagnose import diagnose
 from envdoctor.model.binaries import Extension, Source, SourceKind
@@ -226,3 +227,18 @@ def test_too_many_files_and_a_script_without_torch_are_not_read(tmp_path):
     assert compiled_files.read(str(tmp_path), 1) == {}
     (tmp_path / "setup.py").write_text("Extension('a', ['op.cu'], ['-std=c++11'])")
     assert compiled_files.read(str(tmp_path), 2) == {}
+
+
+@pytest.mark.parametrize(
+    ("path", "is_added"), [("'-Iext/inc'", True), ("'-I' + abspath('ext/inc')", False)]
+)
+def test_headers_behind_a_relative_path_are_put_on_cpath(path, is_added, env, doctor, tmp_path):
+    folder = write(tmp_path / "ops", f"['op.cu', {path}]", {"op.cu": "", "ext/inc/op.h": ""})
+    plan = doctor("--python", env.python, "--build", folder, "--json", "--no-redact").report["plan"]
+    assert (f"{folder}/ext/inc" in plan["commands"][-1]) == is_added
+
+
+@pytest.mark.parametrize(("header", "is_cudas"), [("cuda_fp16.h", True), ("cuda_utils.h", False)])
+def test_a_projects_own_header_is_not_taken_for_the_toolkits(header, is_cudas):
+    report = envdoctor.explain(f"op.cu:10:10: fatal error: {header}: No such file or directory")
+    assert ("error cuda-headers-missing" in loud(report)) == is_cudas

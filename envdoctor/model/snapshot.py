@@ -259,6 +259,8 @@ class BuildTools(NamedTuple):
     curl: bool = True
     image: Optional[str] = None
     """The base image of the Dockerfile in which the build runs."""
+    relative_includes: Tuple[str, ...] = ()
+    """The header folders of the project to be built, which its setup.py names by relative paths."""
     dated_code: Tuple[DatedCode, ...] = ()
     """Those in the folder to be built, and in the folders of the installed extensions."""
 

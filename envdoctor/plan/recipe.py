@@ -74,6 +74,9 @@ class _RecipeBuilder:
         if self._tools.python_header.absent:
             self._add_python_headers()
         self._includes += self._installs.includes_for_compiler(variables.get("CXX", ""))
+        build = self._snapshot.build
+        if build and build.name == self._project.name and not self._snapshot.on_windows:
+            self._includes += self._tools.relative_includes
         if self._includes:
             own = (self._snapshot.variable("CPATH") or "").split(":")
             variables["CPATH"] = ":".join(dict.fromkeys(filter(None, [*self._includes, *own])))

@@ -17,6 +17,7 @@ from envdoctor.model.snapshot import (
     CudaToolkit,
     DatedCode,
     Package,
+    Request,
     Snapshot,
     Tool,
     Toolchain,
@@ -76,9 +77,19 @@ def read(
         own_folder=own_folder(),
         conda=_conda(),
         curl=find_program("curl") is not None,
+        relative_includes=_relative_includes(snapshot.build),
         dated_code=tuple(_dated_code(snapshot)),
     )
     return known(_with_cuda_headers(tools, snapshot), "this machine")
+
+
+def _relative_includes(build: Request | None) -> tuple[str, ...]:
+    """Return the folders of a requested project's headers that its build would not find."""
+    if build is None or not build.source.is_a_folder:
+        return ()
+    from envdoctor.probes.machine import compiled_files
+
+    return compiled_files.relative_includes(build.source.place)
 
 
 def _dated_code(snapshot: Snapshot) -> Iterator[DatedCode]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from itertools import islice
-from typing import Collection, Iterator
+from typing import Iterator
 
 from envdoctor.host.files import read_optional
 from envdoctor.model.named_tuple import NamedTuple
@@ -15,7 +15,14 @@ from envdoctor.probes.machine.cuda_headers import INCLUDE, SOURCE_SUFFIXES
 SCRIPT = "setup.py"
 
 _MOST_FOLDERS = 500
-_PART_OF_A_PATH = Pattern(r"[\w.+-]+", matches={"'_ext-src/a.cu'": "_ext-src"})
+_HEADERS = (".h", ".hpp", ".cuh")
+_PART_OF_A_PATH = Pattern(
+    r"(?:-I)?([\w.+-]+)", matches={"'_ext-src/a.cu'": "_ext-src", "'-Iinclude'": "include"}
+)
+_INCLUDE_FLAG = Pattern(r"""["']-I[^/]""", matches=["'-I{}'", '"-Iinc"'], misses=["'-I/usr'"])
+_MAKES_A_PATH_ABSOLUTE = Pattern(
+    r"abspath|realpath|getcwd|\.(?:resolve|absolute)\(", matches=["abspath(a)"], misses=["join(a)"]
+)
 _LISTED_SUFFIX = Pattern(
     r"""["'*](\.c(?:u|c|pp|xx|(?=\*)))\*?["']""",
     matches={"glob('src/*.cu')": ".cu", "endswith('.cpp')": ".cpp", "'*.c*'": ".c"},
@@ -47,12 +54,11 @@ def read(folder: str, most_files: int) -> dict[str, Code]:
     script = live_code.of_script(text) if "cpp_extension" in text else ""
     if not script:
         return {}
-    named = set(_PART_OF_A_PATH.findall(" ".join(live_code.strings_in(script))))
-    present = dict(_sources(project, named, bool(_LISTS_SUBFOLDERS.search(script))))
+    present = dict(_sources(project, script))
     if sum(map(len, present.values())) > most_files:
         return {}
     files = {SCRIPT: Code(text, script)}
-    waiting = list(_compiled(present, named, script, project))
+    waiting = list(_compiled(present, script, project))
     while waiting and len(files) <= most_files:
         path = os.path.realpath(waiting.pop())
         name = os.path.relpath(path, project).replace(os.sep, "/")
@@ -65,10 +71,26 @@ def read(folder: str, most_files: int) -> dict[str, Code]:
     return dict(sorted(files.items()))
 
 
-def _sources(
-    project: str, named: Collection[str], with_subfolders: bool
-) -> Iterator[tuple[str, list[str]]]:
+def relative_includes(folder: str) -> tuple[str, ...]:
+    """Return the folders of headers, if setup.py gives the compiler only relative paths to them.
+
+    ninja runs the compiler in another folder, from which those paths lead nowhere.
+    """
+    script = live_code.of_script(read_optional(os.path.join(folder, SCRIPT)))
+    if not _INCLUDE_FLAG.search(script) or _MAKES_A_PATH_ABSOLUTE.search(script):
+        return ()
+    with_files = _sources(folder, script)
+    return tuple(each for each, names in with_files if any(n.endswith(_HEADERS) for n in names))
+
+
+def _names_in(script: str) -> set[str]:
+    """Return each part of a path in a script's strings."""
+    return set(_PART_OF_A_PATH.findall(" ".join(live_code.strings_in(script))))
+
+
+def _sources(project: str, script: str) -> Iterator[tuple[str, list[str]]]:
     """Yield the folders that the script names, less other projects', with their C++ files."""
+    named, with_subfolders = _names_in(script), _LISTS_SUBFOLDERS.search(script)
     for folder, subfolders, names in islice(os.walk(project), _MOST_FOLDERS):
         takes_all = with_subfolders and folder != project
         subfolders[:] = [
@@ -80,15 +102,13 @@ def _sources(
         yield folder, [name for name in sources if os.path.isfile(f"{folder}/{name}")]
 
 
-def _compiled(
-    present: dict[str, list[str]], named: Collection[str], script: str, project: str
-) -> Iterator[str]:
+def _compiled(present: dict[str, list[str]], script: str, project: str) -> Iterator[str]:
     """Yield the sources that the script names, or lists by their suffix.
 
     A listing is taken to be of the project's top only if no subfolder has sources.
     """
     has_subfolders = any(names for folder, names in present.items() if folder != project)
-    suffixes = tuple(_LISTED_SUFFIX.findall(script))
+    named, suffixes = _names_in(script), tuple(_LISTED_SUFFIX.findall(script))
     for folder, names in present.items():
         listed = () if folder == project and has_subfolders else suffixes
         for name in names:
