@@ -13,8 +13,8 @@ from envdoctor.model.patterns import Pattern
 
 _QUOTED = r""""(?:\\.|[^"\n\\])*"|'(?:\\.|[^'\n\\])*'"""
 _PYTHON_STRING_OR_COMMENT = Pattern(
-    rf"""("{{3}}[\s\S]*?"{{3}}|'{{3}}[\s\S]*?'{{3}}|{_QUOTED})|#.*""",
-    matches={"a = '#' # b": "'#'", "a # it's": None},
+    rf"""#.*|"{{3}}[\s\S]*?"{{3}}|'{{3}}[\s\S]*?'{{3}}|({_QUOTED})""",
+    matches={"a = '#' # b": "'#'", "a # it's": None, "'''A docstring.'''": None},
 )
 _C_STRING_OR_COMMENT = Pattern(
     rf"({_QUOTED})|//.*|/\*[\s\S]*?(?:\*/|\Z)",
