@@ -22,7 +22,7 @@ from envdoctor.model.snapshot import (
     Tool,
     Toolchain,
 )
-from envdoctor.model.versions import major_number
+from envdoctor.model.versions import major_number, numeric_part, satisfies
 from envdoctor.probes.machine import cuda_headers, toolchain
 from envdoctor.probes.python.distributions import InstalledDistributions
 
@@ -111,7 +111,9 @@ def _with_cuda_headers(tools: BuildTools, snapshot: Snapshot) -> BuildTools:
         return _with_lacks(tools, [*table.libraries, *table.core])
     source = snapshot.build.source if snapshot.build else None
     project = source.place if source and source.is_a_folder else None
-    needs = cuda_headers.needs(project, torch.location, table)
+    needs = cuda_headers.needs(
+        project, torch.location, table, _added_code(tools, project, torch.version)
+    )
     major = major_number(torch.cuda.value)
     names = {each.name for each in snapshot.distributions.get() or ()}
     return _with_lacks(tools, needs.headers)._replace(
@@ -119,6 +121,14 @@ def _with_cuda_headers(tools: BuildTools, snapshot: Snapshot) -> BuildTools:
         wheel_includes=cuda_headers.in_wheels(os.path.dirname(torch.location), major, names, table),
         wheel_cuda=str(major),
     )
+
+
+def _added_code(tools: BuildTools, project: str | None, torch: str) -> str:
+    """Return the lines that the edits for a version of torch put into a project's sources."""
+    found = {each.what for each in tools.dated_code if each.folder == project}
+    edits = (edit for edit in matrix.load().extensions.source_edits() if edit.name in found)
+    needed = (edit for edit in edits if satisfies(numeric_part(torch), edit.torch))
+    return "\n".join((edit.replacement or "").replace("\\n", "\n") for edit in needed)
 
 
 def _with_lacks(tools: BuildTools, headers: Sequence[str]) -> BuildTools:

@@ -30,10 +30,13 @@ class Needs(NamedTuple):
     """Whether the project's own files show that. Otherwise it is what most extensions include."""
 
 
-def needs(project: str | None, torch: str, table: CudaHeaders) -> Needs:
-    """Return what a project's folder includes, itself or through the headers of this torch."""
+def needs(project: str | None, torch: str, table: CudaHeaders, added_code: str = "") -> Needs:
+    """Return what a project's folder includes, itself or through the headers of this torch.
+
+    `added_code` is what the plan's edits will put into its sources.
+    """
     own = _includes_in_project(project) if project else None
-    seen = {*table.always, *(own or table.usual)}
+    seen = {*table.always, *(own or table.usual), *INCLUDE.findall(added_code)}
     waiting = list(seen)
     while waiting:
         name = waiting.pop()
