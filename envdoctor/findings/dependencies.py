@@ -110,6 +110,9 @@ def _meet(each: Unmet, snapshot: Snapshot, matrix: Matrix) -> Step:
         if not matrix.extensions.numpy.admits_1(Want(name, specifier)):
             text = f"Take a release of {each.by.name} that accepts NumPy 1, which torch needs."
             return runnable_install(snapshot, text, each.by.name, held=held)
+    if address:  # The index's package of that name may be somebody else's.
+        text = f"Install {name} from the address that {each.by.name} gives."
+        return runnable_install(snapshot, text, f"{name} @ {address}", held=held)
     users = [
         other.name
         for other in snapshot.distributions.value
@@ -118,8 +121,5 @@ def _meet(each: Unmet, snapshot: Snapshot, matrix: Matrix) -> Step:
         and not snapshot.extension(other.name)
         and any(needed.name == name and needed.specifier for needed in other.dependencies)
     ]
-    if address:  # The index's package of that name may be somebody else's.
-        text = f"Install {name} from the address that {each.by.name} gives."
-        return runnable_install(snapshot, text, f"{name} @ {address}", held=held)
     wanted = str(each.dependency)
     return runnable_install(snapshot, f"Install {wanted}.", wanted, *users, held=held)

@@ -34,8 +34,8 @@ def failing_addresses(
     """
     terms, advisor = solution.terms, Advisor(solution, snapshot)
     main = [each for each in failures if each.imported.is_main]
-    awaited = {leftovers.awaited_by(each, solution, builds) for each in main}
-    others = [each for each in main if not leftovers.awaited_by(each, solution, builds)]
+    awaited = [leftovers.awaited_by(each, solution, builds) for each in main]
+    others = [each for each, package in zip(main, awaited) if not package]
     installed = {each.name for each in snapshot.distributions.get() or () if not each.from_index}
     concerned = installed & {name for each in others for name in advisor.concerned(each)}
     lacks_an_unknown_module = any(

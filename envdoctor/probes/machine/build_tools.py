@@ -17,7 +17,6 @@ from envdoctor.model.snapshot import (
     CudaToolkit,
     DatedCode,
     Package,
-    Request,
     Snapshot,
     Tool,
     Toolchain,
@@ -66,6 +65,8 @@ def read(
             toolkits.append(_toolkit(home, nvcc.value.version))
     compilers = [toolchain.read_compiler(query) for query in gxx_queries]
     records = {name: installed.find(name) for name in matrix.load().build_packages}
+    build = snapshot.build
+    project = build.source.place if build and build.source.is_a_folder else None
     tools = BuildTools(
         toolkits=tuple(_point_to_whole_toolkit(toolkit, toolkits) for toolkit in toolkits),
         c_compiler=c_compiler,
@@ -77,43 +78,40 @@ def read(
         own_folder=own_folder(),
         conda=_conda(),
         curl=find_program("curl") is not None,
-        relative_includes=_relative_includes(snapshot.build),
-        dated_code=tuple(_dated_code(snapshot)),
+        relative_includes=_relative_includes(project),
+        dated_code=tuple(_dated_code(project, snapshot)),
     )
-    return known(_with_cuda_headers(tools, snapshot), "this machine")
+    return known(_with_cuda_headers(tools, project, snapshot), "this machine")
 
 
-def _relative_includes(build: Request | None) -> tuple[str, ...]:
+def _relative_includes(project: str | None) -> tuple[str, ...]:
     """Return the folders of a requested project's headers that its build would not find."""
-    if build is None or not build.source.is_a_folder:
+    if project is None:
         return ()
     from envdoctor.probes.machine import compiled_files
 
-    return compiled_files.relative_includes(build.source.place)
+    return compiled_files.relative_includes(project)
 
 
-def _dated_code(snapshot: Snapshot) -> Iterator[DatedCode]:
-    """Yield the dated code in each folder that a plan might build."""
+def _dated_code(project: str | None, snapshot: Snapshot) -> Iterator[DatedCode]:
+    """Yield the dated code in a requested project's folder, and in the installed extensions'."""
     sources = (extension.source for extension in snapshot.extensions.get() or ())
     limits = {each.place: _MOST_FILES_IN_A_CHECK for each in sources if each and each.is_a_folder}
-    if snapshot.build and snapshot.build.source.is_a_folder:
-        limits[snapshot.build.source.place] = _MOST_FILES_FOR_A_BUILD
+    if project:
+        limits[project] = _MOST_FILES_FOR_A_BUILD
     for folder, most_files in limits.items():
         from envdoctor.probes.machine import dated_code  # Most environments have no such folder.
 
         yield from dated_code.find(folder, matrix.load().extensions.source_edits(), most_files)
 
 
-def _with_cuda_headers(tools: BuildTools, snapshot: Snapshot) -> BuildTools:
+def _with_cuda_headers(tools: BuildTools, project: str | None, snapshot: Snapshot) -> BuildTools:
     """Add the headers that each toolkit lacks for this build, and those that came with torch."""
     torch, table = snapshot.torch.get(), matrix.load().cuda_headers
     if torch is None or not torch.cuda.known:  # A plan may install one, which may need them all.
         return _with_lacks(tools, [*table.libraries, *table.core])
-    source = snapshot.build.source if snapshot.build else None
-    project = source.place if source and source.is_a_folder else None
-    needs = cuda_headers.needs(
-        project, torch.location, table, _added_code(tools, project, torch.version)
-    )
+    added = _added_code(tools, project, torch.version) if project else ""
+    needs = cuda_headers.needs(project, torch.location, table, added)
     major = major_number(torch.cuda.value)
     names = {each.name for each in snapshot.distributions.get() or ()}
     return _with_lacks(tools, needs.headers)._replace(
@@ -123,7 +121,7 @@ def _with_cuda_headers(tools: BuildTools, snapshot: Snapshot) -> BuildTools:
     )
 
 
-def _added_code(tools: BuildTools, project: str | None, torch: str) -> str:
+def _added_code(tools: BuildTools, project: str, torch: str) -> str:
     """Return the lines that the edits for a version of torch put into a project's sources."""
     found = {each.what for each in tools.dated_code if each.folder == project}
     edits = (edit for edit in matrix.load().extensions.source_edits() if edit.name in found)
